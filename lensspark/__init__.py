@@ -1,0 +1,1 @@
+"""Find strong gravitational lenses in survey images, on Apache Spark."""

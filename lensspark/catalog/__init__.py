@@ -1,0 +1,1 @@
+"""Catalogues and labels, and matching by position."""

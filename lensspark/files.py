@@ -1,0 +1,92 @@
+"""Finding and opening input files, on a disk or in an object store."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from glob import has_magic
+from pathlib import PurePosixPath
+from typing import IO, Any
+
+from fsspec import AbstractFileSystem, url_to_fs
+from fsspec.implementations.local import LocalFileSystem
+
+from lensspark.errors import InputError
+
+
+@dataclass(frozen=True, order=True, slots=True)
+class File:
+    """A file as it was when listed.
+
+    Attributes:
+        path: An absolute local path, or a URL that fsspec opens.
+        size: Bytes.
+        version: Text that changes when the content does.
+    """
+
+    path: str
+    size: int
+    version: str
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def is_local(self) -> bool:
+        return "://" not in self.path
+
+    def open(self) -> IO[bytes]:
+        filesystem, path = url_to_fs(self.path)
+        stream: IO[bytes] = filesystem.open(path, "rb")
+        return stream
+
+
+def find_files(sources: Iterable[str], suffixes: tuple[str, ...]) -> list[File]:
+    """The files that `sources` name, sorted, each once.
+
+    A source is a file, a folder or a glob. Folders, at any depth, and globs give the files that
+    end in one of `suffixes` (lower case) and are not hidden.
+    """
+    found: set[File] = set()
+    for source in sources:
+        try:
+            filesystem, path = url_to_fs(source)
+            filesystem.invalidate_cache()
+            entries = _list(filesystem, path, suffixes)
+        except (ImportError, OSError, ValueError) as error:
+            raise InputError(f"{source} cannot be listed: {error}") from None
+        if not entries:
+            raise InputError(
+                f"{source}: no such file, and no {', '.join(suffixes)} file there; check the path"
+            )
+        found.update(_describe(filesystem, entry) for entry in entries)
+    return sorted(found)
+
+
+def _list(
+    filesystem: AbstractFileSystem, path: str, suffixes: tuple[str, ...]
+) -> list[dict[str, Any]]:
+    if filesystem.isfile(path):
+        return [filesystem.info(path)]
+    if filesystem.isdir(path):
+        entries = filesystem.find(path, detail=True)
+    elif has_magic(path):
+        entries = filesystem.glob(path, detail=True)
+        for folder in [name for name, entry in entries.items() if entry["type"] == "directory"]:
+            entries |= filesystem.find(folder, detail=True)
+    else:
+        return []
+    depth = len(PurePosixPath(path).parts) - has_magic(path)
+    return [
+        filesystem.info(name) if entry.get("islink") and filesystem.exists(name) else entry
+        for name, entry in entries.items()
+        if name.lower().endswith(suffixes)
+        and entry["type"] != "directory"
+        and not any(part.startswith(".") for part in PurePosixPath(name).parts[depth:])
+    ]
+
+
+def _describe(filesystem: AbstractFileSystem, entry: dict[str, Any]) -> File:
+    is_local = isinstance(filesystem, LocalFileSystem)
+    changed = next((entry[key] for key in ("ETag", "etag", "mtime") if key in entry), "")
+    path = entry["name"] if is_local else filesystem.unstrip_protocol(entry["name"])
+    return File(path, entry["size"], f"{entry['size']}:{changed}")

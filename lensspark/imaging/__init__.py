@@ -1,0 +1,1 @@
+"""Pixels: the cutout batch, file readers, stretches and descriptors."""

@@ -1,0 +1,54 @@
+"""A batch of cutouts, and the description that its pixels share."""
+
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a cutout's bytes mean. None stands for what its source did not state.
+
+    Attributes:
+        shape: (band, y, x).
+        dtype: NumPy's name for the pixel type, such as "float32". Bytes are little-endian.
+        bands: One name for each band.
+        pixel_scale: Arcseconds per pixel.
+        zero_point: For each band, the AB magnitude of a source whose pixels sum to 1.
+    """
+
+    shape: tuple[int, int, int]
+    dtype: str
+    bands: tuple[str, ...] | None = None
+    pixel_scale: float | None = None
+    zero_point: tuple[float, ...] | None = None
+
+    @property
+    def nbytes(self) -> int:
+        """The size of one cutout."""
+        bands, height, width = self.shape
+        return bands * height * width * np.dtype(self.dtype).itemsize
+
+    @property
+    def is_stretched(self) -> bool:
+        """Whether the pixels are 8-bit display values, not fluxes."""
+        return self.dtype == "uint8"
+
+
+@dataclass(frozen=True)
+class Cutouts:
+    """Pixels shaped (n, band, y, x), with their layout."""
+
+    pixels: Pixels
+    layout: Layout
+
+
+def crop_centre(pixels: Pixels, size: int) -> Pixels:
+    """A view of the central `size` × `size` pixels of an array shaped (..., y, x)."""
+    top, left = ((length - size) // 2 for length in pixels.shape[-2:])
+    return pixels[..., top : top + size, left : left + size]

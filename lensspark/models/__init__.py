@@ -1,0 +1,1 @@
+"""Models: things that map a batch of cutouts to logits."""

@@ -1,0 +1,101 @@
+"""Settings as users write them: YAML files, presets shipped in `conf/`, and KEY=VALUE overrides."""
+
+import difflib
+from collections.abc import Iterable, Mapping
+from importlib.resources import files
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self, TypeAlias
+
+import yaml
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+
+from lensspark.errors import InputError
+
+Overrides: TypeAlias = Mapping[str, Any] | Iterable[str]
+
+
+class Settings(BaseModel):
+    """An immutable group of settings that refuses unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _refuse_unknown_keys(cls, values: Any) -> Any:
+        for key in values if isinstance(values, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key {key!r}; {suggest(str(key), cls.model_fields)}")
+        return values
+
+    @classmethod
+    def parse(cls, values: Any, origin: str) -> Self:
+        """Validate `values`, naming `origin` and each wrong key in the error."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            faults = "; ".join(_describe_fault(fault) for fault in error.errors())
+            raise InputError(f"{origin}: {faults}") from None
+
+
+def suggest(wrong: str, choices: Iterable[str]) -> str:
+    """A remedy for a name that is not among `choices`: the nearest one, else the list."""
+    names = {choice.lower(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(wrong.lower(), names, n=1):
+        return f"did you mean {names[nearest[0]]!r}?"
+    return f"choose from {', '.join(list(names.values())[:30])}"
+
+
+def read_yaml(name: str | PathLike[str], presets: str | None = None) -> dict[str, Any]:
+    """Read the YAML file `name`, or the preset of that name in `conf/<presets>/`."""
+    folder = files("lensspark").joinpath("conf").joinpath(presets).iterdir() if presets else ()
+    shipped = {preset.name.removesuffix(".yml"): preset for preset in folder}
+    file = shipped.get(str(name), Path(name).expanduser())
+    if not file.is_file():
+        remedy = suggest(str(name), sorted(shipped)) if shipped else "check the path"
+        raise InputError(f"{name}: no such file{' or preset' if shipped else ''}; {remedy}")
+    try:
+        values = yaml.safe_load(file.read_bytes())
+    except yaml.YAMLError as error:
+        raise InputError(f"{name} is not valid YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{name} must hold `key: value` lines")
+    return values
+
+
+def override(values: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
+    """`values` with dotted keys replaced, from a mapping or from "KEY=VALUE" strings."""
+    if isinstance(overrides, str):
+        overrides = [overrides]
+    pairs = overrides.items() if isinstance(overrides, Mapping) else map(_split_pair, overrides)
+    result = dict(values)
+    for key, value in pairs:
+        head, _, rest = key.partition(".")
+        section = result.get(head)
+        result[head] = (
+            override(section if isinstance(section, Mapping) else {}, {rest: value})
+            if rest
+            else value
+        )
+    return result
+
+
+def _split_pair(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--set {text}: write it as KEY=VALUE")
+    try:
+        return key.strip(), yaml.safe_load(value)
+    except yaml.YAMLError:
+        raise InputError(f"--set {text}: the value is not a number, word or [list]") from None
+
+
+def _describe_fault(fault: Mapping[str, Any]) -> str:
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "value_error":
+        reason = str(fault["ctx"]["error"])
+    elif fault["type"] == "missing":
+        reason = "a value is required"
+    else:
+        reason = f"{fault['msg'].lower()}, not {fault['input']!r}"
+    return f"{key}: {reason}" if key else reason

@@ -1,0 +1,1 @@
+"""Everything that touches Spark: the session, tables, UDFs, MLlib and aggregation."""
