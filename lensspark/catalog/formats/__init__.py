@@ -1,0 +1,1 @@
+"""Readers of tabular files, one for each format."""

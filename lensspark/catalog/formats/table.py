@@ -1,0 +1,36 @@
+"""What the readers of all formats share."""
+
+import gzip
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import IO, Protocol, cast
+
+import pyarrow as pa
+
+from lensspark.files import File
+
+PART_ROWS = 250_000
+BATCH_ROWS = 65_536
+
+
+class Piece(Protocol):
+    """Rows of one file that one task reads. It is small and can be pickled."""
+
+    @property
+    def file(self) -> File: ...
+
+    def read(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        """The columns at these places, under the file's own names."""
+
+
+Table = tuple[pa.Schema, Sequence[Piece]]
+
+
+def is_gzipped(file: File) -> bool:
+    return file.name.lower().endswith(".gz")
+
+
+@contextmanager
+def open_unzipped(file: File) -> Iterator[IO[bytes]]:
+    with file.open() as stream:
+        yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if is_gzipped(file) else stream
