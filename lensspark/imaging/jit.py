@@ -1,0 +1,46 @@
+"""How kernels are compiled: once each, on first use, and cached on disk.
+
+numba notices an edit only in a kernel's own file. After changing what kernels import, such as
+`simd.py`, delete the `.nbi` files in `__pycache__`.
+"""
+
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+
+from lensspark.imaging.cutouts import Floats, Pixels
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# One type for whole, cropped and read-only batches, so that one compilation serves them all.
+BATCH = numba.types.Array(numba.float32, 4, "A", readonly=True)
+
+
+def as_batch(pixels: Pixels) -> Floats:
+    """`pixels` as a `BATCH`: float32 with contiguous rows. Copies only if they are not so yet."""
+    if pixels.dtype == np.float32 and pixels.strides[-1] == 4 and pixels.flags.aligned:
+        return pixels
+    with np.errstate(over="ignore"):
+        return pixels.astype(np.float32, order="C")
+
+
+def kernel(*argument_types: Any) -> Callable[[Function], Function]:
+    """Compile a function that Python calls, for these numba types alone."""
+
+    def decorate(function: Function) -> Function:
+        @cache
+        def compiled() -> Any:
+            return numba.njit(argument_types, cache=True, nogil=True, error_model="numpy")(function)
+
+        return cast(Function, wraps(function)(lambda *arguments: compiled()(*arguments)))
+
+    return decorate
+
+
+def inlined(function: Function) -> Function:
+    """Compile a function that only kernels call, into its callers."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
