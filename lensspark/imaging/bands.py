@@ -16,11 +16,20 @@ SUFFIXES = (*FITS_SUFFIXES, ".png", ".jpg", ".jpeg", ".npy")
 COMMON_BANDS = (*"UGRIZYJHK", "KS", "VIS", "NIR_Y", "NIR_J", "NIR_H")
 
 _SUFFIX = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})$", re.IGNORECASE)
+_AUXILIARY = re.compile(
+    r"(^|[_.])(PSF|RMS|FLAGS?|MASK|WEIGHTS?|WHT|ERR|ERROR|SIGMA|VAR|VARIANCE|IVAR|INVVAR|DQ|SEG|CTX)"
+    r"\d*($|[_.])"
+)
 
 
 def band_key(name: str) -> str:
     """One spelling for `NIR-Y`, `nir_y` and `NIR Y`."""
     return name.upper().replace("-", "_").replace(" ", "_")
+
+
+def is_auxiliary(name: str) -> bool:
+    """Whether an extension's or a file's name says that it is a PSF, a noise map or a mask."""
+    return bool(_AUXILIARY.search(band_key(name)))
 
 
 def stem(file: File) -> str:

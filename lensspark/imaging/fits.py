@@ -10,16 +10,14 @@ from typing import IO, Any, cast
 
 from astropy import units
 from astropy.io import fits
+from fsspec import url_to_fs
 
 from lensspark.files import File
-from lensspark.imaging.bands import COMMON_BANDS, band_key
+from lensspark.imaging.bands import COMMON_BANDS, band_key, is_auxiliary
 from lensspark.imaging.cutouts import Pixels
 
+STREAMING_BYTES = 8 * 2**20
 _BLOCK_BYTES = 2880
-_NOT_SCIENCE = re.compile(
-    r"(^|_)(PSF|RMS|FLAGS?|MASK|WEIGHTS?|WHT|ERR|ERROR|SIGMA|VAR|VARIANCE|IVAR|INVVAR|DQ|SEG|CTX)"
-    r"\d*($|_)"
-)
 _SCIENCE_SUFFIX = re.compile(r"[-_](FLUX|BGSUB|SCI|IMAGE)$", re.IGNORECASE)
 _BAND_KEYWORDS = ("BAND", "FILTER", "FILTNAME", "FILT_ID")
 _ZERO_POINT_KEYWORDS = ("MAGZERO", "MAGZP", "MAGZPT", "PHOTZP", "ZEROPT", "ZEROPNT", "ZP")
@@ -98,21 +96,22 @@ def is_gzipped(file: File) -> bool:
 
 
 @contextmanager
-def open_unzipped(file: File) -> Iterator[IO[bytes]]:
-    with file.open() as stream:
+def open_unzipped(file: File, read_ahead: int = STREAMING_BYTES) -> Iterator[IO[bytes]]:
+    """A file's FITS bytes. An object store is asked for `read_ahead` bytes beyond each read."""
+    filesystem, path = url_to_fs(file.path)
+    with filesystem.open(path, "rb", block_size=read_ahead) as stream:
         yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if is_gzipped(file) else stream
 
 
-@contextmanager
-def open_fits(file: File) -> Iterator[fits.HDUList]:
-    """The HDUs of a file, each parsed when it is first reached."""
-    with open_unzipped(file) as stream, fits.open(stream, memmap=False) as hdus:
-        yield hdus
+def read_hdus(stream: IO[bytes]) -> fits.HDUList:
+    """The HDUs in a stream, each parsed when it is first reached."""
+    return fits.open(stream, memmap=False, lazy_load_hdus=True)
 
 
-def science_images(file: File, hdus: fits.HDUList) -> Iterator[FitsImage]:
+def science_images(file: File, stream: IO[bytes]) -> Iterator[FitsImage]:
     """The images that are not PSFs, noise maps or masks. Raises EOFError for a truncated file."""
     size = None if is_gzipped(file) else file.size  # gzip notices its own truncation.
+    hdus = read_hdus(stream)
     end = 0
     for number, hdu in enumerate(hdus):
         place = hdu.fileinfo()
@@ -122,7 +121,7 @@ def science_images(file: File, hdus: fits.HDUList) -> Iterator[FitsImage]:
         if size is not None and size < end - padding:
             raise EOFError(f"it is truncated, at {size:,} of {end:,} bytes")
         is_image = hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape)
-        if is_image and not _NOT_SCIENCE.search(band_key(hdu.name)):
+        if is_image and not is_auxiliary(hdu.name):
             yield FitsImage(hdu, number, hdus[0].header)
     if size is not None and size > end and size % _BLOCK_BYTES:
         raise EOFError("it is truncated within a header")

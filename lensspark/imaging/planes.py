@@ -51,7 +51,7 @@ def choose_planes(
         if bands and not unseen:
             break  # Later headers need not be parsed.
     if not seen:
-        raise Unusable(Status.UNREADABLE, f"{file.path} holds no image; leave it out")
+        raise Unusable(Status.UNREADABLE, f"{file.path} holds no science image; leave it out")
     planes = [
         Plane(image, index, image.bands[index] if image.bands else None)
         for image in seen
@@ -62,8 +62,8 @@ def choose_planes(
         if len(seen) > 1 and len(names) < len(planes):
             raise _ambiguous(file, seen)
         return planes
-    is_unnamed = len(seen) == 1 and not seen[0].bands
-    if is_unnamed and len(planes) == len(bands) and not any(map(str.isdigit, bands)):
+    if len(seen) == 1 and not seen[0].bands and not any(map(str.isdigit, bands)):
+        _check_depth(file, len(planes), bands)
         return [Plane(seen[0], index, band) for index, band in enumerate(bands)]
     return [_find(file, planes, band) for band in bands]
 
@@ -93,6 +93,20 @@ _Value = TypeVar("_Value")
 def _if_all_known(values: list[_Value | None]) -> tuple[_Value, ...] | None:
     known = tuple(value for value in values if value is not None)
     return known if len(known) == len(values) else None
+
+
+def _check_depth(file: File, depth: int, bands: tuple[str, ...]) -> None:
+    if depth != len(bands):
+        remedy = (
+            "add a file for each band, or ask for fewer"
+            if depth < len(bands)
+            else f"name all {depth} in order, or pick some by number, from 0"
+        )
+        raise Unusable(
+            Status.MISSING_BAND,
+            f"{file.path} holds {depth} unnamed band{'s' * (depth > 1)}, and --bands is "
+            f"{','.join(bands)}; {remedy}",
+        )
 
 
 def _find(file: File, planes: list[Plane[ImageT]], band: str) -> Plane[ImageT]:

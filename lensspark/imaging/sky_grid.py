@@ -1,0 +1,102 @@
+"""Where a tile's pixels lie on the sky. Positions are ICRS degrees; pixels count from 0."""
+
+import re
+import warnings
+import zlib
+from functools import lru_cache
+from typing import TypeAlias
+
+import numpy as np
+from astropy.coordinates import SkyCoord
+from astropy.io import fits
+from astropy.wcs import WCS, NoConvergence
+from astropy.wcs.utils import wcs_to_celestial_frame
+from numpy.typing import NDArray
+
+Doubles: TypeAlias = NDArray[np.float64]
+
+_WCS_KEYWORD = re.compile(
+    r"(CTYPE|CUNIT|CRVAL|CRPIX|CDELT|CROTA)[12]|(CD|PC)([12]_[12]|00[12]00[12])|PV[12]_\d+|PROJP\d"
+    r"|[AB]P?_(ORDER|\d+_\d+)|LONPOLE|LATPOLE|RADEC?SYS|EQUINOX|EPOCH"
+)
+_WHOLE_SKY = 2.0
+_ROUND_TRIP_PIXELS = 0.05
+
+
+def pack_wcs(header: fits.Header) -> bytes:
+    """The cards that define an image's celestial WCS, digit for digit, in a few hundred bytes."""
+    cards = (card.image for card in header.cards if _WCS_KEYWORD.fullmatch(card.keyword))
+    return zlib.compress("".join(cards).encode())
+
+
+def unit_vectors(ra: Doubles, dec: Doubles) -> Doubles:
+    """Shaped (n, 3). Distances between them have no seam at RA 0 or at a pole."""
+    ra, dec = np.radians(ra), np.radians(dec)
+    return np.stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)], axis=-1)
+
+
+def sample_pixels(shape: tuple[int, int]) -> tuple[Doubles, Doubles]:
+    """x and y of a 9 × 9 lattice that spans an image from edge to edge."""
+    y, x = np.meshgrid(*(np.linspace(-0.5, length - 0.5, 9) for length in shape))
+    return x.ravel(), y.ravel()
+
+
+class SkyGrid:
+    """The WCS that `pack_wcs` kept. Raises ValueError unless it is equatorial or galactic."""
+
+    def __init__(self, packed: bytes) -> None:
+        with warnings.catch_warnings(action="ignore"):
+            self._wcs = WCS(fits.Header.fromstring(zlib.decompress(packed).decode()))
+        if self._wcs.wcs.lngtyp not in ("RA", "GLON"):
+            raise ValueError("its axes are neither equatorial nor galactic")
+        self._frame = wcs_to_celestial_frame(self._wcs)
+        self._axes = [self._wcs.wcs.lng, self._wcs.wcs.lat]
+
+    def to_sky(self, x: Doubles, y: Doubles) -> tuple[Doubles, Doubles]:
+        """RA and Dec of pixel positions; NaN beyond the projection's edge."""
+        lon, lat = self._wcs.all_pix2world(np.column_stack([x, y]), 0).T[self._axes]
+        if self._frame.name == "icrs":
+            return lon, lat
+        sky = SkyCoord(lon, lat, unit="deg", frame=self._frame).icrs
+        return sky.ra.deg, sky.dec.deg
+
+    def to_pixels(self, ra: Doubles, dec: Doubles, pixel_scale: float) -> tuple[Doubles, Doubles]:
+        """x and y of sky positions; NaN where no pixel maps back to the position."""
+        if self._frame.name != "icrs":
+            sky = SkyCoord(ra, dec, unit="deg").transform_to(self._frame).spherical
+            ra, dec = sky.lon.deg, sky.lat.deg
+        world = np.column_stack([ra, dec])[:, self._axes]
+        tolerance = _ROUND_TRIP_PIXELS * np.radians(pixel_scale / 3600)
+        with warnings.catch_warnings(action="ignore"):
+            pixels = self._invert(world, tolerance)
+            # wcslib gives up on a whole array at the first point that it cannot undistort.
+            for row in np.flatnonzero(np.isnan(pixels[:, 0])):
+                pixels[row] = self._invert(world[[row]], tolerance)
+        return pixels[:, 0], pixels[:, 1]
+
+    def footprint(self, shape: tuple[int, int]) -> tuple[tuple[float, float, float], float]:
+        """The centre and radius of a ball that holds the unit vector of every pixel."""
+        vectors = unit_vectors(*self.to_sky(*sample_pixels(shape)))
+        if np.isnan(vectors).any():
+            return (0.0, 0.0, 0.0), _WHOLE_SKY
+        centre = vectors[len(vectors) // 2]
+        radius = np.linalg.norm(vectors - centre, axis=1).max()
+        return tuple(centre.tolist()), 1.02 * float(radius)  # An edge may bulge between samples.
+
+    def _invert(self, world: Doubles, tolerance: float) -> Doubles:
+        try:
+            pixels: Doubles = self._wcs.all_world2pix(
+                world, 0, tolerance=1e-8, maxiter=50, adaptive=True, quiet=True
+            )
+            back = self._wcs.all_pix2world(pixels, 0)
+        except (NoConvergence, ValueError):
+            return np.full_like(world, np.nan)
+        # A solver that did not converge can land anywhere, the image included.
+        miss = unit_vectors(*back.T[self._axes]) - unit_vectors(*world.T[self._axes])
+        pixels[~(np.linalg.norm(miss, axis=1) < tolerance)] = np.nan
+        return pixels
+
+
+@lru_cache(maxsize=256)
+def sky_grid(packed: bytes) -> SkyGrid:
+    return SkyGrid(packed)
