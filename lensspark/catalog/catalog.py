@@ -1,5 +1,6 @@
 """A catalogue: files that any worker can read, a part at a time, in the standard columns."""
 
+import csv
 import zlib
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
@@ -155,7 +156,7 @@ def _naming(file: File) -> Iterator[None]:
         raise
     except UnicodeError:
         raise InputError(f"{file.path} is not UTF-8 text; save it again as UTF-8") from None
-    except (OSError, EOFError, ValueError, zlib.error, pa.ArrowException) as error:
+    except (OSError, EOFError, ValueError, csv.Error, zlib.error, pa.ArrowException) as error:
         raise InputError(
             f"{file.path} cannot be read ({error}); check that it is whole, and is what its "
             "suffix says"

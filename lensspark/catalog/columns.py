@@ -53,11 +53,13 @@ def find_roles(names: Iterable[str], origin: str, given: Given = NONE_GIVEN) -> 
     """
     names = list(names)
     roles = {role: _named(name, names, origin) for role, name in given.items() if name is not None}
-    spelled = [(_spelling(name), name) for name in names if name not in roles.values()]
-    for role in _TYPES:
-        matches = (name for s in _sought(role, given) for found, name in spelled if found == s)
-        if role not in roles and (name := next(matches, None)):
-            roles[role] = role if role == _spelling(name) and role in names else name
+    # Of `ra` and `RA [hms]`, the plain one wins. A column given one role is not guessed another,
+    # unless it bears that role's very name.
+    spelled = {_spelling(name): name for name in reversed(names) if name not in roles.values()}
+    spelled |= {name: name for name in names if name in _TYPES}
+    for role in _TYPES.keys() - roles.keys():
+        if found := [spelled[word] for word in _sought(role, given) if word in spelled]:
+            roles[role] = found[0]
     for role, name in roles.items():
         if names.count(name) > 1:
             raise InputError(f"{origin}: two columns are named {name!r}; keep one as the {role}")

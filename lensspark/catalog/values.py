@@ -22,8 +22,8 @@ _DEGREES_PER = {
     **dict.fromkeys(["rad", "radian", "radians"], 180 / np.pi),
     **dict.fromkeys(["h", "hr", "hour", "hours", "hourangle"], 15.0),
 }
-# Some surveys count right ascension from -180. That makes -99 a position, not a missing one.
-_LIMITS = {"ra": (-180, 360), "dec": (-90, 90)}
+# A negative right ascension is not wrapped: -99 is more often a mark for a missing one.
+_LIMITS = {"ra": (0, 360), "dec": (-90, 90)}
 _SEXAGESIMAL = r"^[+-]?\d+(\s*[:hd°]|\s+\d)"
 
 
@@ -74,7 +74,8 @@ def labels(column: pa.Array) -> pa.Array:
         text,
         pc.and_(pc.is_valid(text), pc.is_null(places)),
         "is not a label; write 1 or 0, true or false, yes or no, lens or non-lens, "
-        "or a grade (A, B, C, X), and leave unknown ones blank",
+        "or a grade (A, B, C, X), "
+        "and leave unknown ones blank; rename a column that is not labels",
     )
     return pc.take(pa.array(list(_LABELS.values()), pa.int32()), places)
 
@@ -111,8 +112,6 @@ def degrees(column: pa.Array, axis: str, unit: str) -> pa.Array:
     low, high = _LIMITS[axis]
     outside = pc.or_(pc.less(angles, low), pc.greater(angles, high))
     _refuse(column, outside, f"is not between {low} and {high} degrees; correct it or blank it")
-    if axis == "ra":
-        return pc.if_else(pc.less(angles, 0), pc.add(angles, 360), angles)
     return angles
 
 

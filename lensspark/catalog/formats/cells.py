@@ -3,7 +3,6 @@
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lensspark.catalog.formats.table import BATCH_ROWS
 from lensspark.catalog.values import NUMBER, numbers, trimmed, with_decimal_points
 from lensspark.errors import InputError
 
@@ -34,9 +33,12 @@ def type_of(sample: pa.Array, decimal_commas: bool) -> pa.DataType:
         except pa.ArrowInvalid:
             return pa.string()
         return pa.int64() if _all_match(cells, r"^[+-]?(0|[1-9]\d*)$") else pa.string()
-    if _all_match(with_decimal_points(cells) if decimal_commas else cells, NUMBER):
-        return pa.float64()
-    return pa.string()
+    is_number = _all_match(with_decimal_points(cells), NUMBER)
+    return (
+        pa.float64()
+        if is_number and (decimal_commas or _all_match(cells, "^[^,]*$"))
+        else pa.string()
+    )
 
 
 def parse(text: pa.Array, field: pa.Field, origin: str) -> pa.Array:
@@ -51,7 +53,7 @@ def parse(text: pa.Array, field: pa.Field, origin: str) -> pa.Array:
             return pc.cast(text, pa.bool_())
     except (InputError, pa.ArrowInvalid) as error:
         raise InputError(
-            f"{origin}, column {field.name!r}: the first {BATCH_ROWS:,} rows hold {field.type} "
+            f"{origin}, column {field.name!r}: the first rows hold {field.type} "
             f"values, but a later one does not ({error}); correct it, or use FITS or Parquet"
         ) from None
     return pc.replace_substring_regex(text, f"^'({_FORMULA})", r"\1")

@@ -95,7 +95,7 @@ def _quietly() -> Iterator[None]:
 
 def _to_batch(records: Any, places: Sequence[int]) -> pa.RecordBatch:
     fields, arrays = [], []
-    stored = np.asarray(records)
+    stored: Any = np.asarray(records)
     for place in places:
         column = records.columns[place]
         with _quietly():

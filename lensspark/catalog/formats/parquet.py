@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lensspark.catalog.columns import Given
-from lensspark.catalog.formats.table import BATCH_ROWS, PART_ROWS, Table
+from lensspark.catalog.formats.table import PART_ROWS, Table, batch_rows
 from lensspark.files import File
 
 
@@ -21,7 +21,8 @@ class RowGroups:
             parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
             all_names = parquet.schema_arrow.names
             names = [all_names[place] for place in columns]
-            for batch in parquet.iter_batches(BATCH_ROWS, self.groups, names, use_threads=False):
+            rows = batch_rows(len(names))
+            for batch in parquet.iter_batches(rows, self.groups, names, use_threads=False):
                 yield batch.select(names)
 
 

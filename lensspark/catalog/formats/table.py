@@ -11,6 +11,7 @@ from lensspark.files import File
 
 PART_ROWS = 250_000
 BATCH_ROWS = 65_536
+_BATCH_CELLS = 2_000_000
 
 
 class Piece(Protocol):
@@ -24,6 +25,11 @@ class Piece(Protocol):
 
 
 Table = tuple[pa.Schema, Sequence[Piece]]
+
+
+def batch_rows(columns: int) -> int:
+    """Fewer rows of a wide table, so that a batch takes tens of megabytes."""
+    return min(BATCH_ROWS, _BATCH_CELLS // columns)
 
 
 def is_gzipped(file: File) -> bool:

@@ -3,11 +3,14 @@
 import csv
 import glob
 import io
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, reduce
-from itertools import islice
+from itertools import chain, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pyarrow as pa
@@ -16,21 +19,24 @@ from fsspec import filesystem
 
 from lensspark.catalog.columns import Given, count_roles, find_roles
 from lensspark.catalog.formats import cells
-from lensspark.catalog.formats.table import BATCH_ROWS, Table, is_gzipped, open_unzipped
+from lensspark.catalog.formats.table import Table, batch_rows, is_gzipped, open_unzipped
+from lensspark.catalog.values import NUMBER
 from lensspark.errors import InputError
 from lensspark.files import File
 
 _HEADER_WITHIN_LINES = 2_000
-_HEADER_AFTER_TITLE_LINES = 30
-_OPTIONS = (
-    "header = false, comment = '', quote = '\"', escape = '\"', null_padding = true, "
-    "parallel = false, hive_partitioning = false, buffer_size = 4194304, compression = $compression"
-)
+# No comment character: DuckDB would drop, unreported, a row whose id starts with one.
+_DIALECT = """comment = '', quote = '"', escape = '"', buffer_size = 4194304"""
+_SNIFF = f"SELECT Delimiter FROM sniff_csv($path, {_DIALECT}, all_varchar = true)"
+# An empty cell is read as "", so that a null can only be a cell that its row lacks.
+_READ = f"""FROM read_csv($path, {_DIALECT}, delim = $delimiter, compression = $compression,
+    skip = $skip, header = false, auto_detect = false, columns = $columns,
+    null_padding = true, nullstr = chr(1), parallel = false, hive_partitioning = false)"""
 
 
 @dataclass(frozen=True)
 class TextRows:
-    """The rows below the first `skip` lines."""
+    """The rows below the header, which has `skip` lines above it."""
 
     file: File
     delimiter: str
@@ -47,15 +53,24 @@ class TextRows:
             yield pa.RecordBatch.from_arrays(arrays, schema.names)
 
     def text(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        # An empty cell is read as "", so that a null can only be a cell that its row lacks.
-        source = f"read_csv($path, {_OPTIONS}, auto_detect = false, nullstr = chr(1), "
-        source += "delim = $delimiter, skip = $skip, columns = $columns)"
-        layout = {f"c{place}": "VARCHAR" for place in range(len(self.schema))}
-        with _query(
-            self.file, f"FROM {source}", delimiter=self.delimiter, skip=self.skip, columns=layout
-        ) as result:
-            for batch in result.to_arrow_reader(BATCH_ROWS):
+        parameters = {
+            "path": glob.escape(self.file.path),
+            "compression": "gzip" if is_gzipped(self.file) else "none",
+            "delimiter": self.delimiter,
+            "skip": self.skip,
+            "columns": {f"c{place}": "VARCHAR" for place in range(len(self.schema))},
+        }
+        with _cursor(self.file) as cursor:
+            rows = cursor.sql(_READ, params=parameters)
+            batches = iter(rows.to_arrow_reader(batch_rows(len(self.schema))))
+            for batch in chain([self._below_header(next(batches, None))], batches):
                 yield self._rows_with_data(batch).select(columns)
+
+    def _below_header(self, first: pa.RecordBatch | None) -> pa.RecordBatch:
+        """DuckDB skips rows, not lines, so a title of several quoted lines would cost it data."""
+        if not first or not str(first.columns[-1][0]).strip().endswith(self.schema.names[-1]):
+            raise InputError(f"{self.file.path}: remove the quoted text above the header")
+        return first[1:]
 
     def _rows_with_data(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         first = pc.utf8_trim_whitespace(batch[0])
@@ -69,24 +84,20 @@ class TextRows:
             found = [cell for cell in row.values() if cell is not None]
             raise InputError(
                 f"{self.file.path}: the row {self.delimiter.join(found)[:200]!r} has {len(found)} "
-                f"of the header's {len(row)} cells; complete it or remove it"
+                f"of the header's {len(row)} cells; complete it, close its quotes or remove it"
             )
         return batch
 
 
 def open_text(file: File, given: Given) -> Table:
-    if not file.size:
-        raise InputError(f"{file.path} is empty; it needs a header row and a row for each object")
-    sniff = f"SELECT Delimiter FROM sniff_csv($path, {_OPTIONS}, all_varchar = true, "
-    sniff += f"ignore_errors = true, strict_mode = false, sample_size = {_HEADER_WITHIN_LINES})"
-    with _query(file, sniff) as result:
-        [(delimiter,)] = result.fetchall()
-    skip, names = _find_header(file, delimiter, given)
-    rows = TextRows(file, delimiter, skip, pa.schema([(name, pa.string()) for name in names]))
+    above, header = _find_header(file, given)
+    delimiter = _find_delimiter(header, file)
+    names = [name.strip() for name in next(csv.reader([header], delimiter=delimiter))]
+    rows = TextRows(file, delimiter, above, pa.schema([(name, pa.string()) for name in names]))
 
     roles = find_roles(names, file.path, given)
     as_written = {roles.get(role) for role in ("id", "ra", "dec")}
-    sample = next(rows.text(range(len(names))), pa.RecordBatch.from_pylist([], rows.schema))
+    sample = next(rows.text(range(len(names))))
     schema = pa.schema(
         (name, pa.string() if name in as_written else cells.type_of(text, delimiter != ","))
         for name, text in zip(names, sample.columns, strict=True)
@@ -94,39 +105,47 @@ def open_text(file: File, given: Given) -> Table:
     return schema, [replace(rows, schema=schema)]
 
 
-def _find_header(file: File, delimiter: str, given: Given) -> tuple[int, list[str]]:
-    """The number and cells of the line that names the most roles.
+def _find_header(file: File, given: Given) -> tuple[int, str]:
+    """The line that names the most roles, and the number of lines above it.
 
     The sniffer's own choice is not used: it takes the rows above an overlong one for a title.
     """
-    with open_unzipped(file) as stream:
-        lines = islice(io.TextIOWrapper(stream, "utf-8-sig"), _HEADER_WITHIN_LINES)
-        rows = (next(csv.reader([line.lstrip("#")], delimiter=delimiter)) for line in lines)
-        best: tuple[int, int, list[str]] = (-1, 0, [])
-        for number, row in enumerate(rows, start=1):
-            if best[0] > 0 and number > best[1] + _HEADER_AFTER_TITLE_LINES:
-                break
-            if row and (count := count_roles(row, given)) > best[0]:
-                best = (count, number, [name.strip() for name in row])
-    return best[1:]
+    most, above, header = -1, 0, ""
+    with open_unzipped(file) as stream, io.TextIOWrapper(stream, "utf-8-sig") as lines:
+        for number, line in enumerate(islice(lines, _HEADER_WITHIN_LINES)):
+            words = [word.strip() for word in re.split(r"[,;|\t]", line)]
+            if most > 0 and line[0] != "#" and any(re.match(NUMBER, word) for word in words):
+                break  # The data have begun.
+            if line.strip() and (count := count_roles(words, given)) > most:
+                most, above, header = count, number, line.lstrip("#")
+    if not header:
+        raise InputError(f"{file.path} is empty; it needs a header row and a row for each object")
+    return above, header
+
+
+def _find_delimiter(header: str, file: File) -> str:
+    """Sniffed from the header alone, so that decimal commas or a faulty row cannot mislead."""
+    with TemporaryDirectory() as folder, _cursor(file) as cursor:
+        sample = Path(folder, "header.csv")
+        sample.write_text(header, "utf-8")
+        [(delimiter,)] = cursor.sql(_SNIFF, params={"path": str(sample)}).fetchall()
+    return str(delimiter)
 
 
 @contextmanager
-def _query(file: File, sql: str, **parameters: Any) -> Iterator[Any]:
+def _cursor(file: File) -> Iterator[Any]:
     import duckdb
 
-    parameters["path"] = glob.escape(file.path)
-    parameters["compression"] = "gzip" if is_gzipped(file) else "none"
     with _database(file.path.rpartition("://")[0]).cursor() as cursor:
         try:
             cursor.execute("SET enable_progress_bar = false")
-            yield cursor.sql(sql, params=parameters)
+            yield cursor
         except (duckdb.Error, OSError) as error:
             # What follows the cause is advice on options that only DuckDB's own users have.
             cause = " ".join(str(error).split("Possible")[0].split())[:400]
             raise InputError(
-                f"{file.path} cannot be read: {cause} Save it as UTF-8 CSV, with as many cells "
-                "in each row as in the header"
+                f"{file.path} cannot be read: {cause} Save it as UTF-8 CSV, with one kind of line "
+                "end, every quote closed, and as many cells in each row as in the header"
             ) from None
 
 
@@ -136,7 +155,9 @@ def _database(protocol: str) -> Any:
     import duckdb
 
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
-    database = duckdb.connect(config={**offline, "threads": 1})
+    # Without a limit, DuckDB keeps every block of the file that it has read.
+    modest: dict[str, Any] = {"threads": 1, "memory_limit": "100MB", "temp_directory": ""}
+    database = duckdb.connect(config={**offline, **modest})
     if protocol:
         database.register_filesystem(filesystem(protocol))
     return database
