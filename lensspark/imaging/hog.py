@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, Literal, NamedTuple, TypeAlias
+from math import prod
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
 from lensspark.errors import InputError
-from lensspark.imaging import hog_kernels
+from lensspark.imaging import hog_blocks
 from lensspark.imaging.cutouts import Floats, Pixels
-from lensspark.imaging.jit import as_batch
+from lensspark.imaging.hog_blocks import Positions
+from lensspark.imaging.hog_cells import cell_histograms
 from lensspark.settings import Settings
 
 Shape: TypeAlias = tuple[int, ...]
@@ -47,7 +49,7 @@ class Hog(Settings):
 
     def length(self, shape: Shape) -> int:
         """How many features an image shaped (band, y, x) has."""
-        return int(np.prod(_feature_axes(self, shape)))
+        return prod(_feature_axes(self, shape))
 
     def describe(self, images: Pixels, turns: int = 1) -> Floats:
         """The features of images (n, band, y, x), as float32 (n, turns, features).
@@ -57,14 +59,14 @@ class Hog(Settings):
         parts = []
         for sweep in _plan_sweeps(self, images.shape[1:], turns):
             part = np.empty((len(images), sweep.order.size), np.float32)
-            hog_kernels.describe(*sweep.inputs(images), sweep.order.ravel(), part)
+            hog_blocks.describe(*sweep.blocks(images), sweep.order.ravel(), part)
             parts.append(part.reshape(len(images), *sweep.order.shape))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
     def projector(self, weights: NDArray[Any], shape: Shape, turns: int) -> Projector:
         """A function from images (n, *shape) to the mean over turns of features · `weights`.
 
-        It gives float64 (n,), and never holds the features of more than eight images.
+        It gives float64 (n,), and never stores the features.
         """
         shape = tuple(shape)
         if weights.shape != (self.length(shape),):
@@ -80,36 +82,63 @@ class Hog(Settings):
                 raise InputError(f"images are shaped {images.shape[1:]}; crop them to {shape}")
             products = np.zeros(len(images))
             for sweep, sweep_weights in zip(sweeps, folded, strict=True):
-                hog_kernels.project(*sweep.inputs(images), sweep_weights, products)
+                hog_blocks.project(*sweep.blocks(images), sweep_weights, products)
             return products
 
         return project
 
 
-class _Sweep(NamedTuple):
-    """One pass over the gradients, and the turns that can be read from it.
+class _Sweep:
+    """One pass over the gradients of images turned by `first_turn`, which serves `turns` turns.
+
+    A quarter turn moves cells, and shifts angles by half the bins. If their number is odd, that
+    ends mid-bin, so odd turns read a second binning whose edges are half a bin further on.
 
     Attributes:
-        turn: Quarter turns given to the images first.
-        slopes: −cot of the bins' lower edges, one binning after another.
-        order: (turns, features) positions of each turn's features among the kernel's.
+        order: (turns, features): where each turn's features lie among the sweep's blocks.
     """
 
-    turn: int
-    plan: hog_kernels.Plan
-    slopes: Floats
-    order: NDArray[np.uintp]
+    def __init__(self, hog: Hog, shape: Shape, first_turn: int, turns: int) -> None:
+        bands, *sides = shape
+        height, width = sides[::-1] if first_turn % 2 else sides
+        axes = groups, rows, columns, block, _, bins = _feature_axes(hog, (bands, height, width))
+        binnings = 2 if turns > 1 and bins % 2 else 1
+        self._hog, self._first_turn = hog, first_turn
+        self._groups, self._binnings = groups, binnings
 
-    def inputs(self, images: Pixels) -> tuple[Floats, hog_kernels.Plan, Floats]:
-        turned = np.rot90(images, self.turn, axes=(2, 3)) if self.turn else images
-        return as_batch(turned), self.plan, self.slopes
+        cells = _positions(groups, height // hog.cell, width // hog.cell, binnings, bins)
+        self._corners = np.moveaxis(cells[:, :rows, :columns, :, 0], -1, 0).flatten()
+        self._offsets = cells[0, :block, :block, 0].flatten()
+
+        features = _positions(binnings, *axes)
+        even_and_odd = features[0], np.roll(features[-1], (bins + 1) // 2, axis=-1)
+        self.order = np.stack([_turn_features(even_and_odd[k % 2], k) for k in range(turns)])
+
+    def blocks(self, images: Pixels) -> tuple[Floats, Positions, Positions, int]:
+        """The blocks of `images`, as the kernels of `hog_blocks` take them."""
+        hog = self._hog
+        turned = np.rot90(images, self._first_turn, axes=(2, 3)) if self._first_turn else images
+        cells = cell_histograms(turned, hog.cell, hog.orientations, self._binnings, self._groups)
+        packs = cells.reshape(len(cells), prod(cells.shape[1:]))
+        return packs, self._corners, self._offsets, hog_blocks.NORMS.index(hog.norm)
 
     def fold(self, weights: NDArray[Any]) -> Floats:
-        """Weights on the kernel's features that give the sum over this sweep's turns."""
-        folded = np.zeros(self.plan.length)
+        """Weights (block, item) that give the sum of features · `weights` over the turns."""
+        folded = np.zeros((self._corners.size, self._offsets.size))
         for positions in self.order:
-            folded[positions] += weights
+            folded.reshape(-1)[positions] += weights
         return folded.astype(np.float32)
+
+
+@lru_cache(maxsize=32)
+def _plan_sweeps(hog: Hog, shape: Shape, turns: int) -> list[_Sweep]:
+    if turns not in (1, 4):
+        raise InputError(f"turns={turns}: use 1 or 4")
+    _, height, width = shape
+    if height % hog.cell == width % hog.cell == 0:
+        return [_Sweep(hog, shape, first_turn=0, turns=turns)]
+    # The pixels left over at the far edges are dropped, and they are other pixels in each turn.
+    return [_Sweep(hog, shape, first_turn=turn, turns=1) for turn in range(turns)]
 
 
 def _feature_axes(hog: Hog, shape: Shape) -> Shape:
@@ -128,36 +157,10 @@ def _feature_axes(hog: Hog, shape: Shape) -> Shape:
     return groups, rows, columns, hog.block, hog.block, hog.orientations
 
 
-@lru_cache(maxsize=32)
-def _plan_sweeps(hog: Hog, shape: Shape, turns: int) -> list[_Sweep]:
-    if turns not in (1, 4):
-        raise InputError(f"turns={turns}: use 1 or 4")
-    bands, height, width = shape
-    if height % hog.cell == width % hog.cell == 0:
-        return [_plan_sweep(hog, shape, 0, turns)]
-    # The pixels left over at the far edges are dropped, and they are other pixels in each turn.
-    shapes = shape, (bands, width, height)
-    return [_plan_sweep(hog, shapes[turn % 2], turn, 1) for turn in range(turns)]
+def _positions(*shape: int) -> Positions:
+    return np.arange(prod(shape), dtype=np.uintp).reshape(shape)
 
 
-def _plan_sweep(hog: Hog, shape: Shape, first_turn: int, turns: int) -> _Sweep:
-    # A quarter turn moves cells, and shifts angles by half the bins. If their number is odd, that
-    # ends mid-bin, so odd turns read a second binning whose edges are half a bin further on.
-    bins, axes = hog.orientations, _feature_axes(hog, shape)
-    binnings = 2 if turns > 1 and bins % 2 else 1
-    positions = np.arange(binnings * hog.length(shape), dtype=np.uintp).reshape(binnings, *axes)
-    sources = positions[0], np.roll(positions[-1], (bins + 1) // 2, axis=-1)
-    order = [
-        np.rot90(np.rot90(sources[turn % 2], turn, axes=(1, 2)), turn, axes=(3, 4)).ravel()
-        for turn in range(turns)
-    ]
-    norm, group = hog_kernels.NORMS.index(hog.norm), shape[0] // axes[0]
-    plan = hog_kernels.Plan(bins, hog.cell, hog.block, norm, group, binnings, positions.size)
-    return _Sweep(first_turn, plan, _edge_slopes(bins, binnings), np.stack(order))
-
-
-def _edge_slopes(bins: int, binnings: int) -> Floats:
-    angles = np.pi / bins * (np.arange(bins) + np.arange(binnings)[:, None] / 2).ravel()
-    # Rounding makes 90° exactly 0, where the vertical gradients of 8-bit images lie.
-    slopes = np.r_[-np.inf, np.round(-1 / np.tan(angles[1:]), 12)]
-    return np.pad(slopes, (0, -slopes.size % hog_kernels.EDGES_AT_ONCE)).astype(np.float32)
+def _turn_features(features: Positions, turn: int) -> Positions:
+    """Turn the grid of blocks, and the cells within each."""
+    return np.rot90(np.rot90(features, turn, axes=(1, 2)), turn, axes=(3, 4)).ravel()

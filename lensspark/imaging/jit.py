@@ -18,6 +18,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # One type for whole, cropped and read-only batches, so that one compilation serves them all.
 BATCH = numba.types.Array(numba.float32, 4, "A", readonly=True)
 
+_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+# Without numba's runtime there is no reference counting, which would stall the inner loops.
+_HELPER_OPTIONS = {**_OPTIONS, "no_cpython_wrapper": True, "_nrt": False}
+
 
 def as_batch(pixels: Pixels) -> Floats:
     """`pixels` as a `BATCH`: float32 with contiguous rows. Copies only if they are not so yet."""
@@ -33,7 +37,7 @@ def kernel(*argument_types: Any) -> Callable[[Function], Function]:
     def decorate(function: Function) -> Function:
         @cache
         def compiled() -> Any:
-            return numba.njit(argument_types, cache=True, nogil=True, error_model="numpy")(function)
+            return numba.njit(argument_types, cache=True, nogil=True, **_OPTIONS)(function)
 
         return cast(Function, wraps(function)(lambda *arguments: compiled()(*arguments)))
 
@@ -41,6 +45,10 @@ def kernel(*argument_types: Any) -> Callable[[Function], Function]:
 
 
 def inlined(function: Function) -> Function:
-    """Compile a function that only kernels call, into its callers."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    """Compile a function that only kernels call, into its callers. It cannot allocate."""
+    return cast(Function, numba.njit(forceinline=True, **_HELPER_OPTIONS)(function))
+
+
+def subroutine(function: Function) -> Function:
+    """Like `inlined`, for a large function: LLVM may keep it apart, with its own registers."""
+    return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))

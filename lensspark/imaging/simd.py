@@ -122,6 +122,12 @@ def multiply_add(builder: Any, a: Vector, b: Vector, c: Vector) -> Vector:
     return _call(builder, "llvm.fmuladd.v8f32", _FLOATS, a, b, c)
 
 
+@_lanewise(VECTOR(VECTOR, VECTOR))
+def accumulate(builder: Any, total: Vector, term: Vector) -> Vector:
+    """total + term, in a sum that LLVM may regroup so that no addition waits for the last."""
+    return builder.fadd(total, term, flags=("reassoc", "nsz"))
+
+
 @_lanewise(VECTOR(_MASK, VECTOR, VECTOR))
 def where(builder: Any, mask: Vector, if_true: Vector, if_false: Vector) -> Vector:
     return builder.select(mask, if_true, if_false)

@@ -18,8 +18,9 @@ def estimate_sky(pixels: Pixels) -> tuple[Floats, Floats]:
 
     On an even 16 × 16 grid of pixels, less those that are zero (padding) or not finite, the sky is
     the median, and σ is its height above the 16th percentile, which sources hardly move. Where that
-    finds no noise, as in noiseless mocks and sparse counts, they are the median of all finite pixels
-    and the mean distance from it. Turning or flipping a stamp changes neither.
+    leaves under an eighth of the grid or finds no noise, as in noiseless mocks and sparse counts,
+    they are the median of all finite pixels and the mean distance from it. Turning or flipping a
+    stamp changes neither.
     """
     batch = as_batch(pixels)
     n, bands, height, width = batch.shape
@@ -80,7 +81,8 @@ def _read_percentiles(samples: Floats, sky: Floats, sigma: Floats) -> int:
                 last -= 1
             median = values[last // 2]
             noise = median - values[last * 16 // 100]
-            has_noise = NOISELESS * (values[last * 99 // 100] - median) < noise < np.inf
+            least_noise = NOISELESS * (values[last * 99 // 100] - median)
+            has_noise = last >= count // 8 and least_noise < noise < np.inf
             sky[stamp, band], sigma[stamp, band] = median, noise if has_noise else 0
             noiseless += not has_noise
     return noiseless

@@ -1,0 +1,1 @@
+"""Speed measurements, each beside the way a competent user would otherwise do the work."""

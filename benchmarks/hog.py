@@ -1,0 +1,52 @@
+"""HOG for each stamp on one thread, beside scikit-image and OpenCV: `python -m benchmarks.hog`."""
+
+import numpy as np
+
+from benchmarks.baselines import numpy_stretch, opencv_hog, skimage_hog
+from benchmarks.timing import Ratio, best_of, print_table
+from lensspark.imaging.hog import Hog
+from lensspark.imaging.stretch import Stretch
+
+STAMPS_BY_SIZE = {45: 128, 100: 32, 300: 8}  # A batch is 1 to 3 MB.
+
+
+def measure() -> list[Ratio]:
+    """Seconds for each stamp, for HOG alone and with the stretch on both sides."""
+    return [ratio for size, n in STAMPS_BY_SIZE.items() for ratio in _measure_size(size, n)]
+
+
+def _measure_size(size: int, n: int) -> list[Ratio]:
+    hog, stretch = Hog(), Stretch()
+    pixels = _galaxies(size, n)
+    images = stretch.apply(pixels)
+    eight_bit = (255 * Stretch(rescale=True).apply(pixels)).astype(np.uint8)
+
+    def time(work, repeats):
+        return best_of(work, repeats) / n
+
+    alone, stretched = f"HOG, {size} px", f"Stretch and HOG, {size} px"
+    ours = {
+        alone: time(lambda: hog.describe(images), 200),
+        stretched: time(lambda: hog.describe(stretch.apply(pixels)), 200),
+    }
+    baselines = [
+        (alone, "scikit-image", 100, lambda: skimage_hog(images[:, 0])),
+        (alone, "OpenCV", 5, lambda: opencv_hog(eight_bit[:, 0])),
+        (stretched, "scikit-image", 100, lambda: skimage_hog(numpy_stretch(pixels[:, 0]))),
+        (stretched, "OpenCV", 5, lambda: opencv_hog(numpy_stretch(pixels[:, 0]))),
+    ]
+    return [
+        Ratio(work, beside, ours[work], time(theirs, 20), target)
+        for work, beside, target, theirs in baselines
+    ]
+
+
+def _galaxies(size: int, n: int) -> np.ndarray:
+    """Exponential discs in unit noise, float32 (n, 1, size, size)."""
+    radius = np.hypot(*(np.indices((size, size)) - size / 2))
+    noise = np.random.default_rng(0).normal(size=(n, 1, size, size))
+    return (100 * np.exp(-20 * radius / size) + noise).astype(np.float32)
+
+
+if __name__ == "__main__":
+    print_table(measure())
