@@ -23,8 +23,7 @@ Projector: TypeAlias = Callable[[Pixels], NDArray[np.float64]]
 class Hog(Settings):
     """The descriptor of `skimage.feature.hog`, for batches of finite, stretched images.
 
-    It differs from scikit-image's only where rounding decides: for a gradient on a bin's edge, or
-    between two bands that are equally strong.
+    It differs from scikit-image's only for a gradient that is on a bin's edge to within rounding.
 
     Attributes:
         orientations: Bins between 0° and 180°.

@@ -20,6 +20,7 @@ from lensspark.imaging.simd import (
     Vector,
     Vectors,
     full,
+    hypot,
     load,
     registers,
     sqrt,
@@ -81,24 +82,28 @@ def _read_strip(images: Floats, pack: int, group: int, top: int, strip: Vectors)
 
 
 @inlined
-def _band_gradient(strip: Vectors, band: int, y: int, x: int) -> tuple[Vector, Vector, Vector]:
+def _differences(strip: Vectors, band: int, y: int, x: int) -> tuple[Vector, Vector]:
     left, middle, right = np.uintp(x), np.uintp(x + 1), np.uintp(x + 2)
     leftward = strip[band, y + 1, left] - strip[band, y + 1, right]
     downward = strip[band, y + 2, middle] - strip[band, y, middle]
-    return leftward, downward, leftward * leftward + downward * downward
+    return leftward, downward
 
 
 @inlined
 def _gradient(strip: Vectors, bands: int, y: int, x: int) -> tuple[Vector, Vector]:
     """The slope and magnitude in the band where the magnitude is largest; the first, in a tie."""
-    leftward, downward, square = _band_gradient(strip, 0, y, x)
+    leftward, downward = _differences(strip, 0, y, x)
+    if bands == 1:
+        magnitude = sqrt(leftward * leftward + downward * downward)
+    else:  # The bands of 8-bit images often tie, and then the last bit picks the winner.
+        magnitude = hypot(leftward, downward)
     for band in range(1, bands):
-        rival_leftward, rival_downward, rival_square = _band_gradient(strip, band, y, x)
-        stronger = rival_square > square
-        leftward = where(stronger, rival_leftward, leftward)
-        downward = where(stronger, rival_downward, downward)
-        square = where(stronger, rival_square, square)
-    return where(downward == 0, -np.inf, leftward / downward), sqrt(square)
+        rival_leftward, rival_downward = _differences(strip, band, y, x)
+        rival = hypot(rival_leftward, rival_downward)
+        leftward = where(rival > magnitude, rival_leftward, leftward)
+        downward = where(rival > magnitude, rival_downward, downward)
+        magnitude = where(rival > magnitude, rival, magnitude)
+    return where(downward == 0, -np.inf, leftward / downward), magnitude
 
 
 @inlined

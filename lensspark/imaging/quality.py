@@ -8,7 +8,7 @@ from lensspark.imaging.cutouts import Floats, Pixels
 from lensspark.imaging.jit import BATCH, as_batch, inlined, kernel
 from lensspark.imaging.simd import LANES, count_true, load
 
-CENTRAL_BOX = 8  # Its side, in pixels.
+CENTRAL_BOX = 16  # Its side, in pixels.
 
 
 def inspect(pixels: Pixels) -> tuple[Floats, NDArray[np.bool_]]:
@@ -26,7 +26,7 @@ def inspect(pixels: Pixels) -> tuple[Floats, NDArray[np.bool_]]:
 
 
 def brightness(pixels: Pixels) -> NDArray[np.float64]:
-    """The mean of the finite pixels in the central 8 × 8 box, over all bands; 0 if there are none.
+    """The mean of the finite pixels in the central 16 × 16 box, over all bands; 0 without any.
 
     Takes (n, band, y, x) and gives (n,), in the pixels' unit. Where a side is odd, the box halves
     the pixels on its rim, and they count by half.

@@ -112,6 +112,15 @@ def sqrt(builder: Any, x: Vector) -> Vector:
 
 
 @_lanewise(VECTOR(VECTOR, VECTOR))
+def hypot(builder: Any, x: Vector, y: Vector) -> Vector:
+    """√(x² + y²) by way of float64: slow, but rounded as `np.hypot` rounds it."""
+    doubles = ir.VectorType(ir.DoubleType(), LANES)
+    x, y = builder.fpext(x, doubles), builder.fpext(y, doubles)
+    square = builder.fadd(builder.fmul(x, x), builder.fmul(y, y))
+    return builder.fptrunc(_call(builder, "llvm.sqrt.v8f64", doubles, square), _FLOATS)
+
+
+@_lanewise(VECTOR(VECTOR, VECTOR))
 def copysign(builder: Any, size: Vector, sign: Vector) -> Vector:
     return _call(builder, "llvm.copysign.v8f32", _FLOATS, size, sign)
 

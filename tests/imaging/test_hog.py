@@ -78,6 +78,11 @@ def test_level_vertical_and_diagonal_gradients_land_as_in_scikit_image(orientati
     assert_allclose(hog.describe(images, 4), reference(hog, images, 4), atol=2e-6)
 
 
+def test_tied_bands_of_8_bit_images_are_chosen_as_in_scikit_image():
+    images = np.random.default_rng(2).integers(10, 22, (4, 3, 48, 48), np.uint8) / np.float32(255)
+    assert_allclose(Hog().describe(images, 4), reference(Hog(), images, 4), atol=2e-6)
+
+
 @pytest.mark.parametrize("norm", NORMS)
 def test_a_flat_image_has_zero_features(norm):
     assert not Hog(norm=norm).describe(np.ones((1, 2, 16, 16)), 4).any()

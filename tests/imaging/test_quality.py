@@ -33,12 +33,12 @@ def test_bands_of_different_constants_are_blank_until_one_pixel_differs():
     assert_array_equal(inspect(pixels), [[0, 0], [True, False]])
 
 
-@pytest.mark.parametrize("shape", [(100, 100), (41, 41), (9, 12), (5, 8)])
+@pytest.mark.parametrize("shape", [(100, 100), (41, 41), (17, 20), (5, 16)])
 def test_brightness_is_the_mean_over_the_same_central_box_for_any_stamp(shape):
     pixels = np.random.default_rng(0).normal(size=(3, 2, *shape)).astype(np.float32)
     pixels[0, 0, shape[0] // 2, shape[1] // 2] = np.nan
     halves = pixels.astype(float).repeat(2, axis=2).repeat(2, axis=3)
-    rows, columns = (slice(max(side - 8, 0), side + 8) for side in shape)
+    rows, columns = (slice(max(side - 16, 0), side + 16) for side in shape)
     assert_allclose(brightness(pixels), np.nanmean(halves[..., rows, columns], axis=(1, 2, 3)))
     assert_allclose(brightness(np.rot90(pixels, axes=(2, 3))), brightness(pixels))
 
