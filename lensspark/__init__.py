@@ -1,1 +1,48 @@
 """Find strong gravitational lenses in survey images, on Apache Spark."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lensspark.errors import InputError
+
+if TYPE_CHECKING:
+    from lensspark.models.store import load_model
+    from lensspark.spark.udfs import HogTransformer, hog_udf, score_udf
+    from lensspark.workflows.demo import demo
+    from lensspark.workflows.evaluate import evaluate
+    from lensspark.workflows.export import export
+    from lensspark.workflows.ingest import ingest
+    from lensspark.workflows.run import run
+    from lensspark.workflows.score import score
+    from lensspark.workflows.train import train
+
+__all__ = [
+    "HogTransformer",
+    "InputError",
+    "demo",
+    "evaluate",
+    "export",
+    "hog_udf",
+    "ingest",
+    "load_model",
+    "run",
+    "score",
+    "score_udf",
+    "train",
+]
+
+_HOMES = {
+    "load_model": "models.store",
+    **dict.fromkeys(["HogTransformer", "hog_udf", "score_udf"], "spark.udfs"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `--help` is instant and `load_model` needs no pyspark.
+    if name not in __all__:
+        raise AttributeError(f"module 'lensspark' has no attribute {name!r}")
+    return getattr(import_module(f"lensspark.{_HOMES.get(name, f'workflows.{name}')}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -33,3 +33,14 @@ class Unusable(InputError):
 
     def __str__(self) -> str:
         return self.detail
+
+
+class UnreadableFile(InputError):
+    """One file of a table is damaged or gone. Scoring names it and goes on with the others."""
+
+    def __init__(self, path: str, reason: str) -> None:
+        super().__init__(path, " ".join(reason.split()))
+        self.path, self.reason = self.args
+
+    def __str__(self) -> str:
+        return f"{self.path} cannot be read: {self.reason}"

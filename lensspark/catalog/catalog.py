@@ -74,10 +74,12 @@ class Catalog:
         sources: Sequence[str],
         given: Given = NONE_GIVEN,
         only: Collection[str] | None = None,
+        only_roles: Collection[str] | None = None,
     ) -> Self:
         """Read the headers of the files, folders and globs in `sources`.
 
-        `given` is as for `find_roles`. `only` names the other columns to keep; by default, all.
+        `given` is as for `find_roles`. `only` names the other columns to keep, and `only_roles`
+        the roles to fill; by default, all.
         """
         wanted = None if only is None else {legal_name(name).lower() for name in only}
         all_roles: dict[str, str] = {}
@@ -86,6 +88,7 @@ class Catalog:
         for file in find_files(sources, SUFFIXES):
             schema, pieces = _open_table(file, given)
             roles = _usable_roles(schema.names, file, given)
+            roles = {role: name for role, name in roles.items() if role in (only_roles or roles)}
             others = {}
             for name, place in other_columns(schema.names, roles).items():
                 if wanted is None or name.lower() in wanted:

@@ -42,6 +42,7 @@ _TYPES = {
     "score": pa.float64(),
 }
 _CUTOUT_COLUMNS = {"status", "detail", "image", "digest", "recipe", "bad_pixels", "padded", "file"}
+_CUTOUT_COLUMNS |= {"format_version"}
 _UNIT = re.compile(r"[\[(]([^\])]*)[\])]")
 
 
@@ -116,7 +117,7 @@ def read_roles(batch: pa.RecordBatch, roles: Roles, origin: str) -> list[pa.Arra
             columns[role] = _read_role(role, batch[name], batch.schema.field(name))
         except (InputError, pa.ArrowException) as error:
             raise InputError(f"{origin}, column {name!r}: {error}") from None
-    if "id" not in roles:
+    if "id" not in roles and "ra" in roles:
         columns["id"] = values.position_ids(columns["ra"], columns["dec"])
     return list(columns.values())
 

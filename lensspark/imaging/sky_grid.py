@@ -13,6 +13,8 @@ from astropy.wcs import WCS, NoConvergence
 from astropy.wcs.utils import wcs_to_celestial_frame
 from numpy.typing import NDArray
 
+from lensspark.sphere import unit_vectors
+
 Doubles: TypeAlias = NDArray[np.float64]
 
 _WCS_KEYWORD = re.compile(
@@ -27,12 +29,6 @@ def pack_wcs(header: fits.Header) -> bytes:
     """The cards that define an image's celestial WCS, digit for digit, in a few hundred bytes."""
     cards = (card.image for card in header.cards if _WCS_KEYWORD.fullmatch(card.keyword))
     return zlib.compress("".join(cards).encode())
-
-
-def unit_vectors(ra: Doubles, dec: Doubles) -> Doubles:
-    """Shaped (n, 3). Distances between them have no seam at RA 0 or at a pole."""
-    ra, dec = np.radians(ra), np.radians(dec)
-    return np.stack([np.cos(dec) * np.cos(ra), np.cos(dec) * np.sin(ra), np.sin(dec)], axis=-1)
 
 
 def sample_pixels(shape: tuple[int, int]) -> tuple[Doubles, Doubles]:

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.spatial import KDTree
 
 from lensspark.imaging.size import Size
-from lensspark.imaging.sky_grid import Doubles, sky_grid, unit_vectors
+from lensspark.imaging.sky_grid import Doubles, sky_grid
 from lensspark.imaging.tiles import Tile, first_pixel
+from lensspark.sphere import unit_vectors
 
 
 class Assignment(NamedTuple):

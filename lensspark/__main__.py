@@ -1,0 +1,3 @@
+from lensspark.cli import main
+
+main()

@@ -1,0 +1,112 @@
+"""Cutouts from other people's tables, whose pixels are lists of numbers."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lensspark.errors import InputError, Status, Unusable
+from lensspark.imaging.arrow import IMAGE, Rows, unpack
+from lensspark.imaging.cutouts import Cutouts, Layout, Pixels
+from lensspark.settings import suggest
+
+_USUAL_NAMES = ("image", "pixels", "img", "cutout", "stamp", "flux", "data")
+
+
+def find_image_column(schema: pa.Schema, origin: str, given: str | None = None) -> str:
+    """The column of `schema` that holds pixels: `given`, one of a usual name, or the only one."""
+    candidates = [field.name for field in schema if _holds_pixels(field.type)]
+    if not candidates:
+        raise InputError(
+            f"{origin} has no column of pixel arrays; it has {', '.join(schema.names)}"
+        )
+    if given is not None:
+        if given not in candidates:
+            raise InputError(f"{origin} has no pixels in {given!r}; {suggest(given, candidates)}")
+        return given
+    usual = [name for wanted in _USUAL_NAMES for name in candidates if name.lower() == wanted]
+    if not usual and len(candidates) > 1:
+        raise InputError(
+            f"{origin} has arrays in {', '.join(candidates)}; name one with --image-col"
+        )
+    return str((usual or candidates)[0])
+
+
+def read_column(
+    column: pa.Array, bands: tuple[str, ...] | None = None
+) -> Iterator[tuple[Rows, Cutouts | Unusable]]:
+    """The non-null rows of a column of pixels, grouped by layout.
+
+    Values are `image` structs, or lists nested as (y, x) or (band, y, x), or flat lists that hold
+    one square image for each of `bands`. Null numbers become NaN.
+    """
+    if pa.types.is_struct(column.type):
+        yield from unpack(column)
+        return
+    rows = np.flatnonzero(column.is_valid().to_numpy(zero_copy_only=False))
+    if len(rows):
+        yield from _read_lists(column.take(rows) if column.null_count else column, rows, bands)
+
+
+def _holds_pixels(kind: pa.DataType) -> bool:
+    if pa.types.is_struct(kind):
+        return set(IMAGE.names) <= set(kind.names)
+    if not _is_list(kind):
+        return False
+    while _is_list(kind):
+        kind = kind.value_type
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
+def _read_lists(
+    lists: pa.Array, rows: Rows, bands: tuple[str, ...] | None
+) -> Iterator[tuple[Rows, Cutouts | Unusable]]:
+    try:
+        pixels = _as_images(_stack(lists), len(bands or " "))
+    except Unusable as fault:
+        if len(rows) == 1:
+            yield rows, fault
+            return
+        # Halving isolates the odd rows and keeps the others in large batches.
+        half = len(rows) // 2
+        yield from _read_lists(lists[:half], rows[:half], bands)
+        yield from _read_lists(lists[half:], rows[half:], bands)
+    else:
+        names = bands if bands and len(bands) == pixels.shape[1] else None
+        yield rows, Cutouts(pixels, Layout(pixels.shape[1:], pixels.dtype.name, names))
+
+
+def _stack(values: pa.Array) -> Pixels:
+    shape = [len(values)]
+    while _is_list(values.type):
+        lengths = pc.unique(pc.list_value_length(values)).to_pylist()
+        if len(lengths) != 1 or not lengths[0]:
+            raise Unusable(Status.WRONG_SHAPE, "the pixel array is empty or ragged")
+        shape.append(lengths[0])
+        values = values.flatten()
+    pixels: Pixels = values.to_numpy(zero_copy_only=False).reshape(shape)
+    return pixels
+
+
+def _as_images(pixels: Pixels, bands: int) -> Pixels:
+    count, *shape = pixels.shape
+    if len(shape) == 1:
+        side = math.isqrt(shape[0] // bands)
+        if bands * side * side != shape[0]:
+            raise Unusable(
+                Status.WRONG_SHAPE,
+                f"{shape[0]} pixels are not {bands} square band(s); name the bands with --bands",
+            )
+        return pixels.reshape(count, bands, side, side)
+    if len(shape) == 2:
+        return pixels[:, None]
+    if len(shape) == 3:
+        bands_last = shape[2] < shape[0] == shape[1]
+        return np.moveaxis(pixels, 3, 1) if bands_last else pixels
+    raise Unusable(Status.WRONG_SHAPE, f"an array of shape {tuple(shape)} is not an image")

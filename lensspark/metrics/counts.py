@@ -1,0 +1,67 @@
+"""All that a ranking's metrics depend on: how the non-lenses fall among the lenses.
+
+Lenses are few, so their distinct scores are the only thresholds that matter. Non-lenses are
+counted against those in any order and any batching, and every curve is exact with no global sort.
+"""
+
+from dataclasses import dataclass
+from typing import Self, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Scores: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+
+
+def count_slots(thresholds: Scores, scores: Scores) -> Integers:
+    """Count `scores` against k ascending thresholds, into 2k + 1 slots that add across batches.
+
+    Slot 2i + 1 holds the scores equal to threshold i, and the even slots those in the gaps.
+    """
+    ordered = np.sort(scores)
+    edges = np.column_stack([np.searchsorted(ordered, thresholds, side) for side in _SIDES])
+    return np.diff(edges.ravel(), prepend=0, append=len(ordered)).astype(np.int64)
+
+
+_SIDES = ("left", "right")
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A ranking reduced to counts.
+
+    Attributes:
+        thresholds: The k distinct scores of the lenses, ascending.
+        lenses_at: How many lenses have each.
+        slots: The non-lenses, as `count_slots` counts them.
+    """
+
+    thresholds: Scores
+    lenses_at: Integers
+    slots: Integers
+
+    @classmethod
+    def of(cls, scores: ArrayLike, labels: ArrayLike) -> Self:
+        """Count scores that fit in memory. Labels are 1 for a lens and 0 for a non-lens."""
+        values, is_lens = np.asarray(scores, np.float64), np.asarray(labels) == 1
+        thresholds, lenses_at = np.unique(values[is_lens], return_counts=True)
+        return cls(thresholds, lenses_at, count_slots(thresholds, values[~is_lens]))
+
+    @property
+    def lenses(self) -> int:
+        return int(self.lenses_at.sum())
+
+    @property
+    def non_lenses(self) -> int:
+        return int(self.slots.sum())
+
+    @property
+    def true_positives(self) -> Integers:
+        """Lenses at or above each threshold, from the highest threshold down."""
+        return np.cumsum(self.lenses_at[::-1])
+
+    @property
+    def false_positives(self) -> Integers:
+        """Non-lenses at or above each threshold, from the highest threshold down."""
+        return np.cumsum(self.slots[::-1])[1::2]

@@ -1,0 +1,109 @@
+"""The model interface, and the card that describes a model."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Final, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from xxhash import xxh64
+
+from lensspark.errors import InputError
+from lensspark.imaging import quality
+from lensspark.imaging.cutouts import Cutouts, Layout, Pixels
+from lensspark.models.inputs import Preprocessing
+from lensspark.models.seen import Seen
+from lensspark.settings import Settings
+
+FORMAT_VERSION: Final = 1
+
+Logits: TypeAlias = NDArray[np.float64]
+Tensors: TypeAlias = Mapping[str, NDArray[Any]]
+
+
+class Card(Settings):
+    """All of a model but its weights.
+
+    Attributes:
+        kind: The family of model, which says how to read `architecture` and the weights.
+        input: The expected pixels and their preprocessing.
+        architecture: What turns preprocessed pixels into a logit.
+        training: Settings, data and hold-out metrics, for the record. Scoring never reads it.
+    """
+
+    format_version: Literal[1] = FORMAT_VERSION
+    kind: str
+    input: Preprocessing
+    architecture: dict[str, Any]
+    training: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+
+
+class Model(ABC):
+    """Something that maps a batch of cutouts to logits."""
+
+    def __init__(self, card: Card, tensors: Tensors) -> None:
+        self.card = card
+        self.tensors = tensors
+
+    @abstractmethod
+    def logits(self, cutouts: Cutouts, rotations: int) -> Logits:
+        """Log-odds of a lens, shaped (n,), averaged over 1 or 4 quarter turns.
+
+        The cutouts' layout has passed `card.input.check`.
+        """
+
+    def predict(self, pixels: ArrayLike, rotations: int = 4) -> NDArray[np.float64]:
+        """Scores from 0 to 1, shaped (n,), with NaN for blank stamps. Needs no Spark.
+
+        Args:
+            pixels: Raw stamps shaped (n, band, y, x). The band axis of a one-band model, or the
+                first axis for a single stamp, may be left out.
+            rotations: 4 to average over quarter turns, or 1.
+        """
+        check_rotations(rotations)
+        stamps = self._as_batch(np.asarray(pixels))
+        layout = Layout(stamps.shape[1:], stamps.dtype.name, zero_point=self.card.input.zero_point)
+        self.card.input.check(layout)
+        _, blank = quality.inspect(stamps)
+        return np.where(blank, np.nan, sigmoid(self.logits(Cutouts(stamps, layout), rotations)))
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Sixteen hex digits that change with anything that changes a score row."""
+        described = self.card.model_dump(mode="json", exclude={"training"}, exclude_none=True)
+        digest = xxh64(json.dumps(described, sort_keys=True).encode())
+        for name in sorted(self.tensors):
+            digest.update(name.encode())
+            digest.update(self.tensors[name].tobytes())
+        return digest.hexdigest()
+
+    @cached_property
+    def seen(self) -> Seen:
+        return Seen(self.tensors)
+
+    def __repr__(self) -> str:
+        expected = self.card.input
+        shape = f"{expected.band_count} × {expected.size} × {expected.size}"
+        return f"<{self.card.kind} model {self.fingerprint}: {shape} px>"
+
+    def _as_batch(self, pixels: Pixels) -> Pixels:
+        if pixels.ndim not in (2, 3, 4) or pixels.dtype.kind not in "fiu":
+            raise InputError(
+                f"pixels must be numbers shaped (n, band, y, x), not {pixels.dtype} {pixels.shape}"
+            )
+        if pixels.ndim == 3 and self.card.input.band_count == 1:
+            pixels = pixels[:, None]
+        return np.asarray(pixels[(None,) * (4 - pixels.ndim)], dtype=pixels.dtype.name)
+
+
+def sigmoid(logits: Logits) -> NDArray[np.float64]:
+    with np.errstate(over="ignore"):
+        scores: NDArray[np.float64] = 1 / (1 + np.exp(-logits))
+    return scores
+
+
+def check_rotations(rotations: int) -> None:
+    if rotations not in (1, 4):
+        raise InputError(f"rotations is {rotations}; it must be 1 or 4")

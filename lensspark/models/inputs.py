@@ -1,0 +1,111 @@
+"""What a model expects of its pixels, and the one preprocessing that training and scoring share."""
+
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from pydantic import PositiveInt
+
+from lensspark.errors import Status, Unusable
+from lensspark.imaging.cutouts import Cutouts, Floats, Layout, crop_centre
+from lensspark.imaging.stretch import Stretch
+from lensspark.settings import Settings
+
+_SCALE_TOLERANCE = 0.01
+
+
+class Preprocessing(Settings):
+    """From cutouts to model input: choose bands, crop, match the zero point, stretch.
+
+    Attributes:
+        band_count: How many bands the model takes.
+        bands: Their names, in order, where the training data stated them.
+        size: The side of the central square that the model sees, in pixels.
+        pixel_scale: Arcseconds per pixel.
+        zero_point: For each band, the AB zero point in which a flux-dependent stretch is given.
+        eight_bit: Whether pixels are 8-bit display values rather than fluxes.
+    """
+
+    band_count: PositiveInt
+    bands: tuple[str, ...] | None = None
+    size: PositiveInt
+    pixel_scale: float | None = None
+    zero_point: tuple[float, ...] | None = None
+    eight_bit: bool = False
+    stretch: Stretch
+
+    @classmethod
+    def fitted_to(cls, layouts: Sequence[Layout], size: int, stretch: Stretch | None) -> Self:
+        """The preprocessing for training data of these layouts, taking each fact where stated."""
+        fewest = min(layout.shape[0] for layout in layouts)
+        alike = [layout for layout in layouts if layout.shape[0] == fewest]
+        stretch = stretch or default_stretch(alike[0])
+        zero_point = next((each.zero_point for each in alike if each.zero_point), None)
+        return cls(
+            band_count=fewest,
+            bands=next((each.bands for each in alike if each.bands), None),
+            size=size,
+            pixel_scale=next((each.pixel_scale for each in layouts if each.pixel_scale), None),
+            zero_point=zero_point if stretch.depends_on_flux_unit else None,
+            eight_bit=alike[0].is_stretched,
+            stretch=stretch,
+        )
+
+    def check(self, layout: Layout) -> None:
+        """Raise Unusable unless cutouts of this layout convert exactly to the model's input."""
+        self._choose_bands(layout)
+        _, height, width = layout.shape
+        if min(height, width) < self.size:
+            raise Unusable(
+                Status.WRONG_SHAPE,
+                f"the model needs at least {self.size} × {self.size} px, not {height} × {width}",
+            )
+        ours, theirs = self.pixel_scale, layout.pixel_scale
+        if ours and theirs and not math.isclose(ours, theirs, rel_tol=_SCALE_TOLERANCE):
+            raise Unusable(
+                Status.WRONG_SCALE, f"the model needs {ours:g} arcsec per pixel, not {theirs:g}"
+            )
+        if layout.is_stretched != self.eight_bit:
+            needed = "8-bit (uint8) pictures" if self.eight_bit else "fluxes"
+            raise Unusable(
+                Status.WRONG_SCALE, f"the model needs {needed}, not {layout.dtype} pixels"
+            )
+        if self.zero_point and not layout.zero_point:
+            raise Unusable(
+                Status.WRONG_SCALE,
+                "the model's stretch needs a zero point, and the pixels have none",
+            )
+
+    def apply(self, cutouts: Cutouts) -> Floats:
+        """Model input shaped (n, band_count, size, size), from cutouts that passed `check`."""
+        pixels, layout = crop_centre(cutouts.pixels, self.size), cutouts.layout
+        chosen = self._choose_bands(layout)
+        if chosen != list(range(layout.shape[0])):
+            pixels = pixels[:, chosen]
+        if self.zero_point and layout.zero_point:
+            offset = np.subtract(self.zero_point, np.take(layout.zero_point, chosen))
+            if offset.any():
+                pixels = pixels * (10 ** (0.4 * offset)).astype(np.float32)[:, None, None]
+        return self.stretch.apply(pixels)
+
+    def _choose_bands(self, layout: Layout) -> list[int]:
+        if self.bands and layout.bands:
+            offered = [name.lower() for name in layout.bands]
+            if all(name.lower() in offered for name in self.bands):
+                return [offered.index(name.lower()) for name in self.bands]
+        elif layout.shape[0] == self.band_count:
+            return list(range(self.band_count))
+        needed = _describe_bands(self.bands, self.band_count)
+        found = _describe_bands(layout.bands, layout.shape[0])
+        raise Unusable(Status.MISSING_BAND, f"the model needs {needed}, not {found}")
+
+
+def default_stretch(layout: Layout) -> Stretch:
+    """Arcsinh in units of the noise for fluxes; nothing for pictures that are stretched already."""
+    return Stretch(kind="none") if layout.is_stretched else Stretch()
+
+
+def _describe_bands(names: tuple[str, ...] | None, count: int) -> str:
+    noun = "band" if count == 1 else "bands"
+    return f"{noun} {', '.join(names)}" if names else f"{count} {noun}"

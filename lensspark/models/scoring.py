@@ -1,0 +1,121 @@
+"""The one scoring loop: from a batch of cutout rows to a batch of score rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lensspark.errors import InputError, Status, Unusable
+from lensspark.imaging import quality
+from lensspark.imaging.arrays import read_column
+from lensspark.imaging.cutouts import Cutouts, Layout
+from lensspark.models.base import Model, sigmoid
+from lensspark.models.store import Parcel
+from lensspark.storage.rows import BLANK
+from lensspark.storage.schemas import FORMAT_VERSION, SCORES, assemble, cutout_columns
+
+INPUT = cutout_columns(
+    *("id", "ra", "dec", "label", "status", "detail", "padded"),
+    *("image", "digest", "recipe", "host_id"),
+)
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """A picklable function from cutout rows to `SCORES` rows, in the same order.
+
+    Attributes:
+        source, source_version: Where the cutouts come from, for the record.
+    """
+
+    parcel: Parcel
+    rotations: int
+    source: str | None = None
+    source_version: int | None = None
+
+    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        model = self.parcel.open()
+        batch = batch if batch.schema == INPUT else assemble(INPUT, batch)
+        measured = measure(model, batch["image"], self.rotations)
+        status = pc.coalesce(batch["status"], Status.OK.value)
+        is_ok = pc.equal(status, Status.OK.value)
+        detail = batch["detail"]
+        if measured.faults or is_ok.false_count:
+            status = pc.if_else(is_ok, measured.fault_column("status", Status.OK), status)
+            detail = pc.if_else(is_ok, measured.fault_column("detail", None), detail)
+            measured.logit[~is_ok.to_numpy(zero_copy_only=False)] = np.nan
+        columns = {
+            "status": status,
+            "detail": detail,
+            "logit": measured.logit,
+            "score": sigmoid(measured.logit),
+            "brightness": measured.brightness,
+            "bad_pixels": measured.bad_pixels,
+            "trained_on": model.seen.contains(batch),
+            "digest": pc.if_else(is_ok, batch["digest"], None),
+            "model": self.parcel.fingerprint,
+            "rotations": self.rotations,
+            "source": self.source,
+            "source_version": self.source_version,
+            "format_version": FORMAT_VERSION,
+        }
+        return assemble(SCORES, batch, columns)
+
+
+class Measurements:
+    """What scoring finds for each image: NaN where there is none, and the fault by row."""
+
+    def __init__(self, count: int) -> None:
+        self.logit, self.brightness = np.full((2, count), np.nan)
+        self.bad_pixels = np.full(count, np.nan, np.float32)
+        self.faults: dict[int, Unusable] = {}
+
+    def fault_column(self, name: str, default: str | None) -> pa.Array:
+        values = [default] * len(self.logit)
+        for row, fault in self.faults.items():
+            values[row] = getattr(fault, name)
+        return pa.array(values, pa.string())
+
+
+def measure(model: Model, images: pa.Array, rotations: int) -> Measurements:
+    """Score a column of images, of any mix of layouts."""
+    measured = Measurements(len(images))
+    if images.null_count:
+        absent = np.flatnonzero(images.is_null().to_numpy(zero_copy_only=False))
+        measured.faults |= dict.fromkeys(absent.tolist(), Unusable(Status.NO_IMAGE, "no pixels"))
+    for rows, cutouts in read_column(images):
+        if fault := (cutouts if isinstance(cutouts, Unusable) else misfit(model, cutouts.layout)):
+            measured.faults |= dict.fromkeys(rows.tolist(), fault)
+        elif isinstance(cutouts, Cutouts):
+            measured.bad_pixels[rows], blank = quality.inspect(cutouts.pixels)
+            measured.brightness[rows] = _brightness(cutouts)
+            measured.logit[rows] = np.where(blank, np.nan, model.logits(cutouts, rotations))
+            measured.faults |= dict.fromkeys(rows[blank].tolist(), BLANK)
+    return measured
+
+
+def misfit(model: Model, layout: Layout) -> Unusable | None:
+    """Why the model cannot take cutouts of this layout, if it cannot."""
+    try:
+        model.card.input.check(layout)
+    except Unusable as fault:
+        return fault
+    return None
+
+
+def check_fit(model: Model, layouts: Sequence[Layout], origin: str) -> None:
+    """Refuse a model that takes none of the layouts sampled from `origin`."""
+    faults = [misfit(model, layout) for layout in layouts]
+    if faults and all(faults):
+        raise InputError(
+            f"{origin} does not fit the model: {faults[0]}. Ingest it with other --bands or "
+            "--size, or train a model on such images"
+        )
+
+
+def _brightness(cutouts: Cutouts) -> np.typing.NDArray[np.float64]:
+    # In µJy where the zero point is known, so that tiles of different depth compare.
+    zero_point = np.mean(cutouts.layout.zero_point or 23.9)
+    return quality.brightness(cutouts.pixels) * float(10 ** (0.4 * (23.9 - zero_point)))

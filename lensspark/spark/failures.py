@@ -1,0 +1,50 @@
+"""Spark's failures as plain errors: the cause, without the stack traces around it."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from urllib.parse import unquote
+
+from lensspark.errors import InputError, UnreadableFile
+
+_WORKER_UNREADABLE = re.compile(r"lensspark\.errors\.UnreadableFile: (.+?) cannot be read: (.*)")
+_WORKER_REFUSAL = re.compile(r"lensspark\.errors\.(?:InputError|Unusable): (.*)")
+_JVM_UNREADABLE = re.compile(r"(?:while reading file|Path does not exist:) (file:/.+?|\S+)\. +(.*)")
+_DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|File too large")
+_NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND.*delta|DELTA_CONFIGURE_SPARK_SESSION")
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """Raise InputError for the failures that a user can mend, wherever in the cluster they arose."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise _explain(str(error)) or error from None
+
+
+def local_path(uri: str) -> str:
+    """The path in one of Spark's `file:` URIs. Other URIs are only decoded."""
+    return re.sub(r"^file:/+", "/", unquote(uri))
+
+
+def _explain(text: str) -> InputError | None:
+    if found := _WORKER_UNREADABLE.search(text):
+        return UnreadableFile(found[1], found[2])
+    if found := _WORKER_REFUSAL.search(text):
+        return InputError(found[1])
+    if found := _DISK_FULL.search(text):
+        return InputError(
+            f"writing failed: {found[0]}; free some space and run again. Finished work is kept"
+        )
+    if found := _JVM_UNREADABLE.search(text):
+        reason = found[2].partition("SQLSTATE")[0]
+        return UnreadableFile(local_path(found[1]), reason.strip() or "it is damaged or gone")
+    if _NO_DELTA.search(text):
+        return InputError(
+            "this table needs Delta in the Spark session; start it with Delta's package and "
+            "settings, as conf/spark-defaults.conf shows"
+        )
+    return None

@@ -1,0 +1,133 @@
+"""Existing tables whose pixels are arrays."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lensspark.catalog.columns import Roles, find_roles, standard_schema, standardise
+from lensspark.errors import InputError, Status, Unusable
+from lensspark.imaging.arrays import find_image_column, read_column
+from lensspark.imaging.bands import band_key
+from lensspark.imaging.cutouts import Cutouts, crop_centre
+from lensspark.spark.ingestion.options import IngestOptions
+from lensspark.spark.ingestion.plan import Plan, cutout_schema, finish, select_where
+from lensspark.spark.stream import Batches, Stream
+from lensspark.spark.tables import Table
+from lensspark.storage.rows import check_shape, cutout_rows
+from lensspark.storage.schemas import CUTOUTS, assemble
+
+_BOOKKEEPING = set(CUTOUTS.names) - {"id", "ra", "dec", "label", "group"}
+
+
+def plan_arrays(table: Table, catalog: tuple[Stream, Roles] | None, options: IngestOptions) -> Plan:
+    """A row for each of the table's, with the catalogue's columns joined by id."""
+    image = find_image_column(table.schema, str(table), options.image_col)
+    ignored = {image} | (_BOOKKEEPING if "format_version" in table.schema.names else set())
+    others = pa.schema([field for field in table.schema if field.name not in ignored])
+    in_catalog = catalog[1] if catalog else {}
+    given = {role: name for role, name in options.columns.items() if role not in in_catalog}
+    roles = find_roles(others.names, str(table), given)
+    if "id" not in roles and not {"ra", "dec"} <= roles.keys():
+        raise InputError(f"{table} has no column of ids or positions; name one with --id-col")
+
+    pixels = pa.schema([table.schema.field(image)])
+    sample = [found for rows in table.sample(pixels) for found in _read(rows[image], options)]
+    shapes = Counter[tuple[int, ...]]()
+    layouts = [cutouts.layout for _, cutouts in sample if isinstance(cutouts, Cutouts)]
+    for rows, cutouts in sample:
+        shapes.update({cutouts.layout.shape: len(rows)} if isinstance(cutouts, Cutouts) else {})
+    usual = max(shapes, key=shapes.__getitem__, default=None)
+    schema = cutout_schema(standard_schema(others, roles))
+    origin = str(table)
+
+    def convert(batches: Batches) -> Batches:
+        for batch in batches:
+            objects = standardise(batch.select(others.names), roles, origin)
+            absent = objects.filter(batch[image].is_null())
+            yield from cutout_rows(schema, absent, Unusable(Status.NO_IMAGE, "no pixels"))
+            for rows, cutouts in _read(batch[image], options, usual):
+                yield from cutout_rows(schema, objects.take(rows), cutouts)
+
+    objects = table.stream(pa.schema([*others, *pixels])).then(convert, schema).frame()
+    if catalog:
+        objects, schema = _join(objects, schema, *catalog)
+    objects = select_where(objects, options.where).withColumns(
+        {"padded": F.lit(False), "_version": F.lit(""), "_piece": F.lit(0)}
+    )
+
+    def read(rows: DataFrame) -> Stream:
+        return Stream.of(rows).map(partial(_drop_flagged_pixels, schema=schema), schema)
+
+    return Plan(finish(objects, options.pixel_recipe), 1, read, layouts)
+
+
+def _join(
+    objects: DataFrame, schema: pa.Schema, catalog: Stream, roles: Roles
+) -> tuple[DataFrame, pa.Schema]:
+    """The catalogue's columns take the place of the table's own of the same name."""
+    taken = [f for f in catalog.schema if f.name in roles or f.name not in CUTOUTS.names]
+    names = [field.name for field in taken if field.name != "id"]
+    unused = [name for name in catalog.schema.names if name not in ("id", *names)]
+    joined = objects.drop(*names).join(catalog.frame().drop(*unused), "id", "left")
+    lowered = {name.lower() for name in names}
+    kept = [field for field in schema if field.name.lower() not in lowered]
+    return joined, cutout_schema(pa.schema(kept + [f for f in taken if f.name != "id"]))
+
+
+def _drop_flagged_pixels(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
+    is_ok = pc.equal(batch["status"], Status.OK.value)
+    if not is_ok.false_count:
+        return assemble(schema, batch)
+    emptied = {name: pc.if_else(is_ok, batch[name], None) for name in ("image", "digest")}
+    return assemble(schema, batch, emptied)
+
+
+def _read(
+    column: pa.Array, options: IngestOptions, usual: tuple[int, ...] | None = None
+) -> Iterator[tuple[np.ndarray, Cutouts | Unusable]]:
+    for rows, cutouts in read_column(column, options.bands):
+        try:
+            if isinstance(cutouts, Cutouts):
+                cutouts = _crop(_choose_bands(cutouts, options), options)
+                check_shape(cutouts.layout, usual, "the image")
+        except Unusable as fault:
+            cutouts = fault
+        yield rows, cutouts
+
+
+def _choose_bands(cutouts: Cutouts, options: IngestOptions) -> Cutouts:
+    layout, wanted = cutouts.layout, options.bands
+    if options.zero_point is not None and not layout.zero_point:
+        layout = replace(layout, zero_point=(options.zero_point,) * layout.shape[0])
+    if not wanted or (not layout.bands and len(wanted) == layout.shape[0]):
+        return Cutouts(cutouts.pixels, replace(layout, bands=wanted or layout.bands))
+    places = {str(place): place for place in range(layout.shape[0])}
+    places |= {band_key(name): place for place, name in enumerate(layout.bands or ())}
+    if missing := [name for name in wanted if band_key(name) not in places]:
+        raise Unusable(Status.MISSING_BAND, f"no band {missing[0]} among {', '.join(places)}")
+    chosen = [places[band_key(name)] for name in wanted]
+    layout = replace(
+        layout,
+        shape=(len(chosen), *layout.shape[1:]),
+        bands=layout.bands and tuple(layout.bands[place] for place in chosen),
+        zero_point=layout.zero_point and tuple(layout.zero_point[place] for place in chosen),
+    )
+    return Cutouts(cutouts.pixels[:, chosen], layout)
+
+
+def _crop(cutouts: Cutouts, options: IngestOptions) -> Cutouts:
+    if options.size is None:
+        return cutouts
+    side = options.size.pixels(cutouts.layout.pixel_scale)
+    bands, height, width = cutouts.layout.shape
+    if side > min(height, width):
+        raise Unusable(Status.WRONG_SHAPE, f"the image is {width} × {height} px, less than {side}")
+    layout = replace(cutouts.layout, shape=(bands, side, side))
+    return Cutouts(crop_centre(cutouts.pixels, side), layout)

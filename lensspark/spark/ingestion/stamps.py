@@ -1,0 +1,128 @@
+"""Stamp files, matched to the catalogue by name."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+
+from lensspark.errors import Status, Unusable
+from lensspark.files import File
+from lensspark.imaging.cutouts import Cutouts, Layout
+from lensspark.imaging.stamps import group_stamps, read_stamp, stem
+from lensspark.spark.ingestion.options import IngestOptions
+from lensspark.spark.ingestion.plan import Plan, cutout_schema, finish, number_pieces, select_where
+from lensspark.spark.session import count_cores, get_session
+from lensspark.spark.stream import Batches, Stream
+from lensspark.storage.reading import BATCH_BYTES
+from lensspark.storage.rows import check_shape, cutout_rows, pixelless_rows
+from lensspark.storage.schemas import cutout_columns
+
+Stamp = tuple[str, tuple[File, ...]]
+
+_SAMPLE_SIZE = 25
+_WITHOUT_CATALOG = cutout_columns("ra", "dec", "label", "group")
+
+
+def name_stamps(files: list[File], ids: Stream | None, options: IngestOptions) -> list[Stamp]:
+    """Each object's files, under whichever form of their name most of `ids` have. [] if none does."""
+    stamps = group_stamps(files, options.bands)
+    if ids is None:
+        return stamps
+    forms = [
+        [name for name, _ in stamps],
+        [stem(group[0]) for _, group in stamps],
+        [group[0].name for _, group in stamps],
+    ]
+    names = [pa.array(form) for form in forms]
+
+    def count_matches(batches: Batches) -> list[int]:
+        found = [[pc.is_in(each["id"], form).true_count for form in names] for each in batches]
+        return [sum(counts) for counts in zip([0] * len(names), *found, strict=True)]
+
+    matches = np.sum([[0] * len(names), *ids.reduce(count_matches)], axis=0)
+    if not matches.any():
+        return []
+    return [(name, group) for name, (_, group) in zip(forms[matches.argmax()], stamps, strict=True)]
+
+
+def plan_stamps(
+    stamps: Sequence[Stamp], catalog: Stream | None, options: IngestOptions, piece_bytes: int | None
+) -> Plan:
+    """A row for each stamp and each catalogue row, joined where they share a name."""
+    layouts = _sample_layouts(stamps, options)
+    usual = Counter(layout.shape for layout in layouts).most_common(1)
+    shape = usual[0][0] if usual else None
+    pieces = number_pieces([sum(file.size for file in group) for _, group in stamps], piece_bytes)
+    listing = {
+        "id": [name for name, _ in stamps],
+        "file": [group[0].path for _, group in stamps],
+        "_files": [[asdict(file) for file in group] for _, group in stamps],
+        "_piece": pieces,
+    }
+    objects = get_session().createDataFrame(pa.table(listing))
+    objects = objects.join(catalog.frame(), "id", "full") if catalog else objects
+    absent = F.col("file").isNull()
+    objects = select_where(objects, options.where).withColumns(
+        {
+            "status": F.when(absent, Status.NO_IMAGE.value),
+            "detail": F.when(absent, "no file has this name"),
+            "padded": F.lit(False),
+            "_version": F.col("_files.version"),
+            "_piece": F.coalesce("_piece", F.lit(int(pieces[-1]))),
+            **({} if catalog else dict.fromkeys(["ra", "dec"], F.lit(None).cast("double"))),
+        }
+    )
+    schema = cutout_schema(catalog.schema if catalog else _WITHOUT_CATALOG)
+    read_files = partial(_read_files, schema=schema, options=options, shape=shape)
+
+    def read(rows: DataFrame) -> Stream:
+        return Stream.of(rows.repartition(count_cores())).then(read_files, schema)
+
+    return Plan(finish(objects, options.pixel_recipe), int(pieces[-1]) + 1, read, layouts)
+
+
+def _sample_layouts(stamps: Sequence[Stamp], options: IngestOptions) -> list[Layout]:
+    layouts = []
+    for _, files in stamps[:: -(-len(stamps) // _SAMPLE_SIZE)]:
+        with suppress(Unusable):
+            layouts.append(_read(files, options).layout)
+    return layouts
+
+
+def _read(files: Sequence[File], options: IngestOptions) -> Cutouts:
+    stamp = read_stamp(files, options.bands, options.size)
+    if stamp.layout.zero_point or options.zero_point is None:
+        return stamp
+    zero_point = (options.zero_point,) * stamp.layout.shape[0]
+    return Cutouts(stamp.pixels, replace(stamp.layout, zero_point=zero_point))
+
+
+def _read_files(
+    batches: Batches, schema: pa.Schema, options: IngestOptions, shape: tuple[int, ...] | None
+) -> Iterator[pa.RecordBatch]:
+    for batch in batches:
+        yield pixelless_rows(schema, batch.filter(batch["status"].is_valid()))
+        objects = batch.filter(batch["status"].is_null())
+        waiting: dict[Layout, dict[int, Cutouts]] = defaultdict(dict)
+        waiting_bytes = 0
+        for row, listed in enumerate(objects["_files"].to_pylist()):
+            files = [File(**each) for each in listed]
+            try:
+                stamp = _read(files, options)
+                check_shape(stamp.layout, shape, files[0].path)
+                waiting[stamp.layout][row] = stamp
+                waiting_bytes += stamp.layout.nbytes
+            except Unusable as fault:
+                yield from cutout_rows(schema, objects.slice(row, 1), fault)
+            if waiting_bytes > BATCH_BYTES or row == len(objects) - 1:
+                for layout, stamps in waiting.items():
+                    pixels = np.concatenate([stamp.pixels for stamp in stamps.values()])
+                    yield from cutout_rows(schema, objects.take([*stamps]), Cutouts(pixels, layout))
+                waiting, waiting_bytes = defaultdict(dict), 0

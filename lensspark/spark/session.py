@@ -1,0 +1,112 @@
+"""The Spark session: the user's own, untouched, or else a quiet local one."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
+
+from lensspark.errors import InputError
+from lensspark.storage.reading import BATCH_BYTES
+
+_EMBEDDED = "spark.lensspark.embedded"
+_CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+
+
+def get_session() -> SparkSession:
+    """The active session, else spark-submit's or Spark Connect's, else a new embedded one."""
+    if session := _running_session():
+        return session
+    return SparkSession.builder.getOrCreate() if has_session() else _start_embedded()
+
+
+def has_session() -> bool:
+    """Whether a session is running or has been arranged for this process."""
+    return bool({"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE"} & {*os.environ} or _running_session())
+
+
+def count_cores() -> int:
+    """How many tasks the session runs at once."""
+    spark = get_session()
+    if spark.conf.get(_EMBEDDED, None):
+        return int(spark.conf.get("spark.sql.shuffle.partitions") or 1)
+    # A range has one partition for each core, and this is how Spark Connect can see that.
+    return int(spark.range(1 << 16).agg(F.max(F.spark_partition_id())).collect()[0][0]) + 1
+
+
+def fit_batches(row_bytes: int) -> None:
+    """In the embedded session, size the JVM's Parquet batches for rows of `row_bytes`."""
+    spark = get_session()
+    if spark.conf.get(_EMBEDDED, None):
+        rows = min(4096, max(1, BATCH_BYTES // 4 // row_bytes))
+        spark.conf.set("spark.sql.parquet.columnarReaderBatchSize", rows)
+
+
+def _running_session() -> SparkSession | None:
+    from pyspark.errors import PySparkRuntimeError
+
+    try:
+        return SparkSession.active()
+    except PySparkRuntimeError:
+        return None
+
+
+def _start_embedded() -> SparkSession:
+    from pyspark import SparkConf, SparkContext
+    from pyspark.java_gateway import launch_gateway
+
+    from lensspark.spark.jars import delta_jars
+
+    if not (os.environ.get("JAVA_HOME") or shutil.which("java")):
+        raise InputError("Spark needs Java 17 or later, and none was found; run ./build.sh setup")
+    os.environ.setdefault("SPARK_LOCAL_IP", "127.0.0.1")
+    os.environ["PYSPARK_PYTHON"] = os.environ["PYSPARK_DRIVER_PYTHON"] = sys.executable
+    conf = SparkConf(loadDefaults=False).setAll(list(_embedded_settings(delta_jars()).items()))
+    log = os.environ.get("LENSSPARK_SPARK_LOG") or os.devnull
+    with Path(log).open("ab") as output:
+        pipes = {"stdout": output, "stderr": subprocess.STDOUT}
+        try:
+            gateway = SparkContext._gateway or launch_gateway(conf, pipes)  # type: ignore[no-untyped-call]
+        except RuntimeError:
+            raise InputError(
+                "Java did not start; Spark needs version 17 or later (check JAVA_HOME, or set "
+                "LENSSPARK_SPARK_LOG to a file name to see why)"
+            ) from None
+    context = SparkContext(conf=conf, gateway=gateway)
+    spark = SparkSession(context)
+    spark.conf.set("spark.sql.shuffle.partitions", context.defaultParallelism)
+    spark.conf.set("spark.databricks.delta.snapshotPartitions", context.defaultParallelism)
+    return spark
+
+
+def _embedded_settings(jars: list[Path]) -> dict[str, str]:
+    return {
+        _EMBEDDED: "true",
+        "spark.app.name": "lensspark",
+        # A task gets three attempts, so that one killed Python worker does not end a run.
+        "spark.master": "local[*,3]",
+        "spark.driver.bindAddress": "127.0.0.1",
+        "spark.driver.host": "127.0.0.1",
+        # The rest is for the Python workers and the page cache.
+        "spark.driver.memory": f"{max(1024, _memory_bytes() // 2 >> 20)}m",
+        "spark.driver.maxResultSize": "0",
+        "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
+        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.ui.enabled": "false",
+        "spark.ui.showConsoleProgress": "false",
+        "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
+        "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
+        "spark.sql.warehouse.dir": str(Path(tempfile.gettempdir(), "lensspark-warehouse")),
+        "spark.sql.execution.arrow.maxBytesPerBatch": str(BATCH_BYTES),
+        "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
+    }
+
+
+def _memory_bytes() -> int:
+    limits = [Path(name).read_text().strip() for name in _CGROUP_LIMITS if Path(name).exists()]
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    return min([physical, *(int(limit) for limit in limits if limit.isdigit())])

@@ -1,0 +1,1 @@
+"""Tables as files: their schemas, and reading, writing and committing them without a JVM."""

@@ -1,0 +1,54 @@
+"""Rows of a cutout table, from catalogue rows and what reading their pixels gave."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from lensspark.errors import Status, Unusable
+from lensspark.imaging import quality
+from lensspark.imaging.arrow import digests, pack
+from lensspark.imaging.cutouts import Cutouts, Layout
+from lensspark.storage.schemas import FORMAT_VERSION, assemble
+
+BLANK = Unusable(Status.BLANK, "all its pixels are the same")
+
+
+def cutout_rows(
+    schema: pa.Schema, objects: pa.RecordBatch, cutouts: Cutouts | Unusable
+) -> Iterator[pa.RecordBatch]:
+    """`objects` in `schema`, each with its cutout, or with the status that says why it has none."""
+    if isinstance(cutouts, Unusable):
+        yield pixelless_rows(schema, objects, status=cutouts.status.value, detail=cutouts.detail)
+        return
+    bad_pixels, blank = quality.inspect(cutouts.pixels)
+    if blank.any():
+        yield from cutout_rows(schema, objects.filter(blank), BLANK)
+        kept = np.flatnonzero(~blank)
+        objects, bad_pixels = objects.take(kept), bad_pixels[kept]
+        cutouts = Cutouts(cutouts.pixels[kept], cutouts.layout)
+    if len(objects):
+        columns = {
+            "status": Status.OK.value,
+            "image": pack(cutouts),
+            "digest": digests(cutouts),
+            "bad_pixels": bad_pixels,
+            "format_version": FORMAT_VERSION,
+        }
+        yield assemble(schema, objects, columns)
+
+
+def pixelless_rows(schema: pa.Schema, objects: pa.RecordBatch, **columns: str) -> pa.RecordBatch:
+    """`objects` in `schema`, with no pixels."""
+    empty = {"image": None, "digest": None, "format_version": FORMAT_VERSION}
+    return assemble(schema, objects, empty | columns)
+
+
+def check_shape(layout: Layout, usual: tuple[int, ...] | None, origin: str) -> None:
+    """Raise Unusable for a cutout that is not shaped like most of its table."""
+    if usual and layout.shape != usual:
+        raise Unusable(
+            Status.MISSING_BAND if layout.shape[0] < usual[0] else Status.WRONG_SHAPE,
+            f"{origin} has (band, y, x) shape {layout.shape}, and most others {usual}; "
+            "--size and --bands bring them to one",
+        )

@@ -1,0 +1,110 @@
+"""The columns of cutout and score tables. docs/tables.md describes each."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pyarrow as pa
+
+from lensspark.errors import InputError
+from lensspark.imaging.arrow import IMAGE
+
+FORMAT_VERSION = 1
+
+_OBJECT = [("id", pa.string()), ("ra", pa.float64()), ("dec", pa.float64()), ("label", pa.int32())]
+_QUALITY = [("bad_pixels", pa.float32()), ("padded", pa.bool_()), ("detail", pa.string())]
+_ORIGIN = [("digest", pa.int64()), ("recipe", pa.int64()), ("format_version", pa.int32())]
+
+CUTOUTS = pa.schema(
+    [
+        *_OBJECT,
+        ("group", pa.string()),
+        ("status", pa.string()),
+        ("image", IMAGE),
+        *_QUALITY,
+        ("file", pa.string()),
+        *_ORIGIN,
+    ]
+)
+SCORES = pa.schema(
+    [
+        *_OBJECT,
+        ("status", pa.string()),
+        ("score", pa.float64()),
+        ("logit", pa.float64()),
+        ("brightness", pa.float64()),
+        ("trained_on", pa.bool_()),
+        *_QUALITY,
+        ("model", pa.string()),
+        ("rotations", pa.int32()),
+        ("source", pa.string()),
+        ("source_version", pa.int64()),
+        *_ORIGIN,
+    ]
+)
+# Only mocks have these: the real galaxy that one was painted on, and the one that it lenses.
+_LINEAGE = pa.schema([("host_id", pa.string()), ("source_id", pa.string())])
+
+
+def cutout_columns(*names: str) -> pa.Schema:
+    """The schema of these columns of a cutout table."""
+    return pa.schema(
+        [(CUTOUTS if name in CUTOUTS.names else _LINEAGE).field(name) for name in names]
+    )
+
+
+def assemble(
+    schema: pa.Schema, batch: pa.RecordBatch, columns: Mapping[str, Any] | None = None
+) -> pa.RecordBatch:
+    """A batch in `schema`, each column from `columns`, else from `batch`, else null."""
+    available = dict(zip(batch.schema.names, batch.columns, strict=True)) | dict(columns or {})
+    arrays = [_as_array(available.get(field.name), field.type, len(batch)) for field in schema]
+    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def widen(
+    stored: pa.Schema | None, new: pa.Schema, origin: str, may_add_columns: bool
+) -> pa.Schema:
+    """The schema of a table once rows of `new` join it. Refuses what would lose a value."""
+    if stored is None:
+        return new
+    added = [field for field in new if field.name not in stored.names]
+    if added and not may_add_columns:
+        raise InputError(f"{origin} has no column {added[0].name!r}; write to a new table")
+    for field in new:
+        kept = field.type if field in added else stored.field(field.name).type
+        if not _holds(kept, field.type):
+            raise InputError(
+                f"{origin} holds {kept} in column {field.name!r}, and the new rows have "
+                f"{field.type}; write to a new table"
+            )
+    return pa.schema([*stored, *added])
+
+
+def check_format(rows: pa.RecordBatch, origin: str) -> None:
+    """Refuse rows that a later lensspark wrote."""
+    newest = max(rows["format_version"].drop_null().unique().to_pylist(), default=FORMAT_VERSION)
+    if newest > FORMAT_VERSION:
+        raise InputError(
+            f"{origin} has table format {newest}, and this lensspark reads up to "
+            f"{FORMAT_VERSION}; upgrade lensspark"
+        )
+
+
+def _holds(stored: pa.DataType, new: pa.DataType) -> bool:
+    if pa.types.is_nested(stored) or pa.types.is_nested(new):
+        return bool(pa.types.is_nested(stored) and pa.types.is_nested(new))
+    is_number = pa.types.is_integer(new) or pa.types.is_floating(new)
+    is_wider = (stored == pa.float64() and is_number) or (
+        stored == pa.int64() and pa.types.is_integer(new)
+    )
+    return bool(is_wider or stored in (new, pa.string()))
+
+
+def _as_array(values: Any, kind: pa.DataType, length: int) -> pa.Array:
+    if isinstance(values, pa.Array):
+        return values if values.type == kind else values.cast(kind)
+    if values is None:
+        return pa.nulls(length, kind)
+    if isinstance(values, str | int | float):
+        return pa.repeat(pa.scalar(values, kind), length)
+    return pa.array(values, kind, from_pandas=True)

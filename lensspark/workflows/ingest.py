@@ -1,0 +1,62 @@
+"""`ingest`: from tiles, stamps or tables of arrays to a cutout table."""
+
+import time
+from collections.abc import Sequence
+from os import PathLike
+
+from lensspark.console import progress_bar
+from lensspark.spark.catalogs import Sources
+from lensspark.spark.failures import plain_errors
+from lensspark.spark.ingestion.options import IngestOptions
+from lensspark.spark.ingestion.plan import pending_pieces
+from lensspark.spark.ingestion.sources import make_plan
+from lensspark.spark.outputs import open_output
+from lensspark.storage.schemas import CUTOUTS
+from lensspark.workflows.summary import DEFAULT_PIECE_GB, Summary, piece_bytes, returning_table
+
+
+@plain_errors()
+def run_ingest(
+    source: Sources,
+    *more_sources: str | PathLike[str],
+    out: str | PathLike[str],
+    catalog: Sources | None = None,
+    size: int | str | None = None,
+    bands: str | Sequence[str] | None = None,
+    where: str | None = None,
+    survey: str | PathLike[str] | None = None,
+    format: str | None = None,
+    piece_gb: float = DEFAULT_PIECE_GB,
+    **options: str | float | None,
+) -> Summary:
+    """Make a cutout table, or add what is new or changed to one. It never removes an object.
+
+    Args:
+        source: Files, folders or globs of images, or one table or DataFrame with pixel arrays.
+        out: The table's path or name.
+        catalog: Ids, positions, labels and other columns, as files, a table or a DataFrame.
+            Stamps are matched to it by file name, and tiles by position.
+        size: The side of a cutout: pixels (41) or an angle ("10arcsec"). It crops stamps.
+        bands: The bands to take, in order: "VIS" or "g,r,i".
+        where: An SQL condition on the catalogue's columns.
+        survey: A preset such as "euclid-q1", or a YAML file, with defaults for these options.
+        format: "delta" (the default) or "parquet".
+        piece_gb: Gigabytes of input for each core between commits.
+        options: `id_col`, `label_col`, `group_col` and `image_col` name columns; `zero_point`
+            stands in for headers that give none; `match` is "name" or "position"; `cuts`
+            replaces the survey's selection.
+    """
+    started = time.monotonic()
+    named = {"size": size, "bands": bands, "where": where, "survey": survey}
+    reading = IngestOptions.resolve(named | options)
+    sources = [source, *more_sources] if more_sources else source
+    with open_output(out, CUTOUTS, format) as output:
+        plan = make_plan(sources, catalog, reading, piece_bytes(piece_gb, output))  # type: ignore[arg-type]
+        stored = output.stored.frame() if output.stored else None
+        with progress_bar("Ingesting", None, output.rows_done):
+            for piece in pending_pieces(plan, stored, output.count_up_to_date):
+                output.write(piece.rows, piece.replaced)
+    return Summary.of("Ingested", output, plan.skipped, started)
+
+
+ingest = returning_table(run_ingest)

@@ -1,0 +1,128 @@
+"""`score`: from a cutout table, or straight from tiles or stamps, to a score table."""
+
+import time
+from collections.abc import Sequence
+from os import PathLike
+from typing import Any
+
+from pyspark.sql import functions as F
+
+from lensspark.console import progress_bar
+from lensspark.errors import InputError, UnreadableFile
+from lensspark.models.base import Model, check_rotations
+from lensspark.models.scoring import INPUT, Scorer, check_fit
+from lensspark.models.store import ModelLike, Parcel, load_model
+from lensspark.spark.catalogs import Sources, as_list, is_table
+from lensspark.spark.cutouts import open_cutouts, sample_layouts
+from lensspark.spark.failures import plain_errors
+from lensspark.spark.locations import locate
+from lensspark.spark.outputs import Output, open_output
+from lensspark.spark.rescoring import update_scores
+from lensspark.spark.session import fit_batches
+from lensspark.spark.tables import FileTable, TableLike, find_table
+from lensspark.storage.schemas import SCORES
+from lensspark.workflows.summary import DEFAULT_PIECE_GB, Summary, piece_bytes, returning_table
+
+
+@plain_errors()
+def run_score(
+    table: Sources,
+    *,
+    model: ModelLike,
+    out: str | PathLike[str],
+    rotations: int = 4,
+    catalog: Sources | None = None,
+    format: str | None = None,
+    piece_gb: float = DEFAULT_PIECE_GB,
+    **options: Any,
+) -> Summary:
+    """Score what `out` does not hold yet for this model, and drop what the source no longer has.
+
+    Args:
+        table: A cutout table's path or name, or a DataFrame; or tiles or stamps, as for `ingest`.
+        model: A model, or its folder.
+        out: The score table. It can hold the scores of several models.
+        rotations: 4 averages the logit over quarter turns; 1 does not.
+        catalog, options: For tiles or stamps, as for `ingest`: `size`, `bands`, `where`, ...
+        format: "delta" (the default) or "parquet".
+        piece_gb: Gigabytes of input for each core between commits.
+    """
+    started = time.monotonic()
+    check_rotations(rotations)
+    loaded = load_model(model)
+    sources = as_list(table)
+    options = {name: value for name, value in options.items() if value is not None}
+    with open_output(out, SCORES, format) as output:
+        piece = piece_bytes(piece_gb, output)
+        if catalog is None and _is_one_table(sources):
+            if options:
+                raise InputError(f"{next(iter(options))} is an option for images, not for a table")
+            skipped = _score_table(sources[0], loaded, rotations, output, piece)
+        else:
+            skipped = _score_images(sources, catalog, options, loaded, rotations, output, piece)
+    return Summary.of("Scored", output, skipped, started)
+
+
+score = returning_table(run_score)
+
+
+def _is_one_table(sources: Sequence[TableLike]) -> bool:
+    if len(sources) != 1:
+        return False
+    source = sources[0]
+    return is_table(source) or find_table(locate(source), INPUT.names) is not None  # type: ignore[arg-type]
+
+
+def _score_table(
+    source: TableLike, model: Model, rotations: int, output: Output, piece: int | None
+) -> list[str]:
+    table = open_cutouts(source, INPUT.names)
+    scorer = Scorer(Parcel.of(model), rotations, table.name, table.version)
+    skipped: dict[str, str] = {}
+    with progress_bar("Scoring", table.estimate_rows(), output.rows_done):
+        while True:
+            try:
+                with plain_errors():
+                    layouts = sample_layouts(table.without(skipped))
+                    check_fit(model, layouts, str(table))
+                    if layouts and not isinstance(table, FileTable):
+                        fit_batches(layouts[0].nbytes)
+                    update_scores(table, list(skipped), scorer, output, piece)
+                return list(skipped.values())
+            except UnreadableFile as fault:
+                # Its piece is lost and the earlier ones stand, so each file is scored whole or not.
+                if fault.path in skipped or table.name is None:
+                    raise
+                skipped[fault.path] = str(fault)
+                output.abandon_staged()
+
+
+def _score_images(
+    sources: Sequence[TableLike],
+    catalog: Sources | None,
+    options: dict[str, Any],
+    model: Model,
+    rotations: int,
+    output: Output,
+    piece: int | None,
+) -> Sequence[str]:
+    # Imported here since astropy takes longer to load than a small table takes to score.
+    from lensspark.spark.ingestion.options import IngestOptions
+    from lensspark.spark.ingestion.plan import pending_pieces
+    from lensspark.spark.ingestion.sources import make_plan
+
+    plan = make_plan(sources, catalog, IngestOptions.resolve(options), piece)
+    origin = ", ".join(map(str, sources))
+    check_fit(model, plan.layouts, origin)
+    scorer = Scorer(Parcel.of(model), rotations, origin)
+    stored = output.stored.frame() if output.stored else None
+    if stored is not None:
+        stored = stored.where(F.col("model") == model.fingerprint)
+    output.notes.pop(model.fingerprint, None)
+    with progress_bar("Scoring", None, output.rows_done):
+        is_current = F.col("rotations") == rotations
+        for part in pending_pieces(plan, stored, output.count_up_to_date, is_current):
+            stale = part.replaced and part.replaced.withColumn("model", F.lit(model.fingerprint))
+            output.write(part.rows.map(scorer, SCORES), stale)
+            output.save_notes()
+    return plan.skipped

@@ -1,0 +1,74 @@
+"""What a run that writes a table reports."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import ParamSpec, Self
+
+from pyspark.sql import DataFrame
+
+from lensspark.errors import InputError
+from lensspark.spark.failures import plain_errors
+from lensspark.spark.outputs import Output
+from lensspark.spark.tables import open_table
+from lensspark.storage.tally import Tally
+
+P = ParamSpec("P")
+
+DEFAULT_PIECE_GB = 4.0
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The totals of one run.
+
+    Attributes:
+        tally: The rows that it wrote.
+        up_to_date: How many more were there already.
+        unreadable: The reason for each input file that it passed over.
+    """
+
+    verb: str
+    out: str
+    tally: Tally
+    up_to_date: int
+    unreadable: Sequence[str]
+    seconds: float
+
+    @classmethod
+    def of(cls, verb: str, output: Output, unreadable: Sequence[str], started: float) -> Self:
+        seconds = time.monotonic() - started
+        return cls(verb, output.location.text, output.tally, output.up_to_date, unreadable, seconds)
+
+    def __str__(self) -> str:
+        lines = [
+            f"{self.verb} {self.tally.total:,} objects into {self.out} in {self.seconds:.1f} s"
+        ]
+        lines += self.tally.lines()
+        if self.up_to_date:
+            lines.append(f"  {self.up_to_date:,} more were up to date")
+        if self.unreadable:
+            lines.append(f"  {len(self.unreadable):,} file(s) passed over, to be tried next time")
+            lines += [f"      {reason}" for reason in self.unreadable]
+        return "\n".join(lines)
+
+
+def returning_table(run: Callable[P, Summary]) -> Callable[P, DataFrame]:
+    """The Python form of a verb: print its totals, and return the table that it wrote."""
+
+    @wraps(run)
+    def verb(*args: P.args, **kwargs: P.kwargs) -> DataFrame:
+        summary = run(*args, **kwargs)
+        print(summary)
+        with plain_errors():
+            return open_table(summary.out).published()
+
+    return verb
+
+
+def piece_bytes(piece_gb: float, output: Output) -> int | None:
+    """Input bytes for each core between commits. Parquet has no log, so it takes one commit."""
+    if not piece_gb > 0:
+        raise InputError(f"piece_gb is {piece_gb}; it must be above 0")
+    return max(1, int(piece_gb * 1e9)) if output.format == "delta" else None
