@@ -1,0 +1,1 @@
+"""Mock lenses and their look-alikes: mass, light, populations, observing and painting."""
