@@ -33,7 +33,9 @@ def fast_kernel(function: Function) -> Function:
 
 @inlined
 def _polynomial(x: float32, c: tuple[float32, ...]) -> float32:
-    return ((((c[0] * x + c[1]) * x + c[2]) * x + c[3]) * x + c[4]) * x + c[5]
+    """Estrin's grouping, whose three pairs do not wait for one another."""
+    square = x * x
+    return ((c[0] * x + c[1]) * square + (c[2] * x + c[3])) * square + (c[4] * x + c[5])
 
 
 @inlined

@@ -64,7 +64,8 @@ def peak_and_slope(profile: Profiles) -> tuple[float, float]:
 @fast_kernel
 def sersic_brightness(profiles: Profiles, x: Floats, y: Floats) -> Floats:
     """The summed brightness at (x, y) in µJy/arcsec², with R² = q u² + v²/q as for the mass."""
-    total = np.zeros(x.size, float32)
+    count = np.uintp(x.size)
+    total, exponent = np.zeros(x.size, float32), np.empty(x.size, float32)
     for k in range(len(profiles)):
         profile = profiles[k]
         peak, b = peak_and_slope(profile)
@@ -72,9 +73,13 @@ def sersic_brightness(profiles: Profiles, x: Floats, y: Floats) -> Floats:
         along = float32(profile[AXIS_RATIO] / profile[RADIUS] ** 2)
         across = float32(1 / (profile[AXIS_RATIO] * profile[RADIUS] ** 2))
         power, x0, y0 = float32(0.5 / profile[INDEX]), float32(profile[X]), float32(profile[Y])
-        for i in range(np.uintp(x.size)):
+        # Three short loops overlap their pixels' work far better than one long one.
+        for i in range(count):
             dx, dy = x[i] - x0, y[i] - y0
             u, v = cos * dx + sin * dy, cos * dy - sin * dx
-            scaled = exp(power * log(along * u * u + across * v * v + float32(1e-9)))
-            total[i] += float32(peak) * exp(max(float32(-b) * scaled, _FAINTEST))
+            exponent[i] = power * log(along * u * u + across * v * v + float32(1e-9))
+        for i in range(count):
+            exponent[i] = max(float32(-b) * exp(exponent[i]), _FAINTEST)
+        for i in range(count):
+            total[i] += float32(peak) * exp(exponent[i])
     return total

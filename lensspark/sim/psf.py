@@ -48,7 +48,7 @@ def _read_kernel(path: str, extension: str | int | None) -> Floats:
 
 @fast_kernel
 def convolve(image: Floats, weights: Floats) -> Floats:
-    """The part of the convolution that needs no padding: smaller by the kernel's side less 1."""
+    """Convolve with a square of odd side, keeping only the part that needs no padding."""
     side, stride = len(weights), image.shape[1]
     height, width = image.shape[0] - side + 1, stride - side + 1
     # In the flattened image each weight is one long shift, which vectorises better than short rows.
@@ -57,9 +57,12 @@ def convolve(image: Floats, weights: Floats) -> Floats:
     for start in range(0, length, _BLOCK):
         target = total[start : min(start + _BLOCK, length)]
         for row in range(side):
-            for column in range(side):
-                weight = weights[side - 1 - row, side - 1 - column]
-                values = flat[start + row * stride + column :]
+            taps, values = weights[side - 1 - row, ::-1], flat[start + row * stride :]
+            first = taps[0]
+            for i in range(target.size):
+                target[i] += first * values[i]
+            for column in range(1, side, 2):  # Two at a time halves the stores.
+                left, right, shifted = taps[column], taps[column + 1], values[column:]
                 for i in range(target.size):
-                    target[i] += weight * values[i]
+                    target[i] = target[i] + left * shifted[i] + right * shifted[i + 1]
     return total.reshape(height, stride)[:, :width].copy()
