@@ -70,6 +70,8 @@ def paint_arcs(
     _require_one_each("seeds", len(seeds), count)
     dispersions = _known("velocity_dispersion", velocity_dispersion, count)
     redshifts, seeings = _known("z_lens", z_lens, count), _known("seeing", seeing, count)
+    if (seeings > layout.shape[-1] * survey.pixel_scale).any():
+        raise InputError(f"seeing {np.nanmax(seeings):g} is wider than the hosts; give arcseconds")
     allowed = _allowed_sources(source_ids if method == "s1" else None, survey, count)
 
     painted, rows = hosts.pixels.copy(), []

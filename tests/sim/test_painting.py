@@ -157,6 +157,8 @@ def test_catalogue_values_are_used_and_missing_ones_drawn(hosts):
     assert 220 < truth["velocity_dispersion"][1:3].min() < 370
     assert truth["z_source"][5] > 1.3
     assert truth["seeing"][0] == 0.9
+    with pytest.raises(InputError, match="seeing 700 is wider"):
+        paint_arcs(hosts, SURVEY, "s2", SEEDS, seeing=[700] * 12)
 
 
 def test_each_host_takes_only_its_own_sources(hosts, with_images):
