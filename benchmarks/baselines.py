@@ -4,6 +4,8 @@ Each takes a batch of single-band stamps, (n, y, x). Nothing here imports lenssp
 workers pay for neither it nor numba.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 ORIENTATIONS, CELL, BLOCK = 9, 8, 2
@@ -43,6 +45,36 @@ def opencv_hog(images: np.ndarray) -> np.ndarray:
             image = cv2.normalize(image, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
         row[:] = descriptor.compute(image)
     return features
+
+
+def features(data: list[bytes], size: int, hog, turns: int) -> Iterator[np.ndarray]:
+    """For each quarter turn, the features of stored float32 stamps, cropped as a model crops."""
+    pixels = np.frombuffer(b"".join(data), np.float32).reshape(-1, size, size)
+    start = size % CELL // 2
+    inner = slice(start, start + size - size % CELL)
+    images = numpy_stretch(pixels[:, inner, inner])
+    for turn in range(turns):
+        yield hog(np.ascontiguousarray(np.rot90(images, turn, axes=(1, 2))))
+
+
+def logits(data: list[bytes], size: int, hog, weights: np.ndarray, turns: int) -> np.ndarray:
+    """The mean logit over turns, 32 stamps at a time so that NumPy works within the cache."""
+    chunks = (
+        features(data[start : start + 32], size, hog, turns) for start in range(0, len(data), 32)
+    )
+    return np.concatenate([sum(turn @ weights for turn in chunk) / turns for chunk in chunks])
+
+
+def score_row_group(file, index: int, size: int, weights: np.ndarray, turns: int):
+    """One job for a multiprocessing pool: a row group of a cutout table to its scores."""
+    import pyarrow.parquet as pq
+
+    source = pq.ParquetFile(file, memory_map=True)
+    rows = source.read_row_group(
+        index, ["id", "ra", "dec", "image.data"], use_threads=False
+    ).flatten()
+    found = logits(rows["image.data"].to_pylist(), size, opencv_hog, weights, turns)
+    return rows.drop_columns("image.data").append_column("logit", [found])
 
 
 def _grid(side: int) -> np.ndarray:

@@ -1,7 +1,9 @@
 """Timing work, and reporting it as ratios to a baseline."""
 
+import io
 import time
 from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
 from dataclasses import dataclass
 
 
@@ -25,7 +27,8 @@ def best_of(work: Callable[[], object], repeats: int = 5) -> float:
     seconds = []
     for _ in range(repeats):
         start = time.perf_counter()
-        work()
+        with redirect_stdout(io.StringIO()):
+            work()
         seconds.append(time.perf_counter() - start)
     return min(seconds)
 
@@ -38,7 +41,7 @@ def print_table(ratios: Iterable[Ratio]) -> None:
         print(
             f"| {ratio.work} | {ratio.beside} | {_duration(ratio.ours_seconds)} "
             f"| {_duration(ratio.theirs_seconds)} | {_three_figures(ratio.speedup)}× "
-            f"| {ratio.target:g}× | {'yes' if ratio.speedup >= ratio.target else 'no'} |"
+            f"| {_three_figures(ratio.target)}× | {'yes' if ratio.speedup >= ratio.target else 'no'} |"
         )
 
 

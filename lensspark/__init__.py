@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     from lensspark.workflows.ingest import ingest
     from lensspark.workflows.run import run
     from lensspark.workflows.score import score
+    from lensspark.workflows.simulate import simulate
+    from lensspark.workflows.study import study
     from lensspark.workflows.train import train
 
 __all__ = [
@@ -28,6 +30,8 @@ __all__ = [
     "run",
     "score",
     "score_udf",
+    "simulate",
+    "study",
     "train",
 ]
 

@@ -76,6 +76,29 @@ def ingest(
 
 
 @app.command()
+def simulate(
+    survey: Annotated[str, Option(metavar="NAME|FILE", help="A preset or a YAML file.")],
+    count: Annotated[int, Option(help="How many cutouts to make.")],
+    out: Annotated[str, Option(metavar="TABLE", help="A new table.")],
+    onto: Annotated[Text, Option(metavar="TABLE", help="Real cutouts to paint arcs on.")] = None,
+    method: Annotated[
+        str, Option(metavar="s1|s2", help="Real sources and the host's shape, or both drawn.")
+    ] = "s2",
+    seed: Annotated[int, Option(help="The same seed gives the same mocks.")] = 0,
+    set: Changes = None,
+    known: Annotated[Text, Option(metavar="FILE", help="Lenses that must not be hosts.")] = None,
+    sigma_col: Annotated[Text, Option(metavar="COLUMN", help="Hosts' dispersion, in km/s.")] = None,
+    redshift_col: Annotated[Text, Option(metavar="COLUMN", help="Hosts' redshift.")] = None,
+    format: Format = None,
+) -> None:
+    """Make mock lenses and non-lenses, or paint arcs on real cutouts."""
+    options = dict(locals(), set=set or ())
+    from lensspark.workflows.simulate import run_simulate
+
+    print(run_simulate(**options))
+
+
+@app.command()
 def train(
     table: Annotated[list[str], Argument(help="Cutout tables with labels.")],
     out: Annotated[str, Option(metavar="MODEL", help="The model's folder.")],
@@ -153,6 +176,18 @@ def run(
     from lensspark.workflows.run import run
 
     print(json.dumps(run(config, set=set or ()), indent=2))
+
+
+@app.command()
+def study(
+    file: Annotated[str, Argument(help="A preset in conf/studies, or a YAML file like those.")],
+    out: Annotated[str, Option(metavar="FOLDER", help="For tables, runs and results.")] = "studies",
+    set: Changes = None,
+) -> None:
+    """Train variants over seeds and folds; tabulate and plot their metrics. It resumes."""
+    from lensspark.workflows.study import study
+
+    study(file, out=out, set=set or ())
 
 
 def main(arguments: list[str] | None = None) -> None:

@@ -1,8 +1,9 @@
 """Settings as users write them: YAML files, presets shipped in `conf/`, and KEY=VALUE overrides."""
 
 import difflib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
+from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeAlias
@@ -46,8 +47,30 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
     return f"choose from {', '.join(list(names.values())[:30])}"
 
 
-def read_yaml(name: str | PathLike[str], presets: str | None = None) -> dict[str, Any]:
-    """Read the YAML file `name`, or the preset of that name in `conf/<presets>/`."""
+def read_yaml(
+    name: str | PathLike[str], presets: str | None = None, _heirs: tuple[str, ...] = ()
+) -> dict[str, Any]:
+    """Read the YAML file `name`, or the preset of that name in `conf/<presets>/`.
+
+    Its values are laid over those of the preset, or of the file beside it, that it `extends`.
+    """
+    values = _read_one(name, presets)
+    if (parent := values.pop("extends", None)) is None:
+        return values
+    beside = Path(name).expanduser().parent / str(parent)
+    parent = str(beside.resolve() if beside.suffix and beside.is_file() else parent)
+    if parent in _heirs:
+        raise InputError(f"{name}: `extends: {parent}` goes round in a circle; remove it")
+    return dict(_merge(read_yaml(parent, presets, (*_heirs, parent)), values))
+
+
+def _merge(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
+
+
+def _read_one(name: str | PathLike[str], presets: str | None) -> dict[str, Any]:
     folder = files("lensspark").joinpath("conf").joinpath(presets).iterdir() if presets else ()
     shipped = {preset.name.removesuffix(".yml"): preset for preset in folder}
     file = shipped.get(str(name), Path(name).expanduser())
@@ -78,6 +101,13 @@ def override(values: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
             else value
         )
     return result
+
+
+def combinations(choices: Mapping[str, Sequence[Any]]) -> list[dict[str, Any]]:
+    """Every way to take one value for each key, the last key changing fastest."""
+    if empty := [key for key, values in choices.items() if not values]:
+        raise InputError(f"{empty[0]} lists no values to try")
+    return [dict(zip(choices, values, strict=True)) for values in product(*choices.values())]
 
 
 def _split_pair(text: str) -> tuple[str, Any]:

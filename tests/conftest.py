@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.toys import toy_model
+
 
 @pytest.fixture(scope="session")
 def real_data():
@@ -10,3 +12,15 @@ def real_data():
     if not folder:
         pytest.skip("LENSSPARK_TEST_DATA does not name the folder of real survey files")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def spark():
+    from lensspark.spark.session import get_session
+
+    return get_session()
+
+
+@pytest.fixture(scope="session")
+def model():
+    return toy_model()

@@ -46,7 +46,7 @@ def unpack(images: pa.StructArray) -> Iterator[tuple[Rows, Cutouts | Unusable]]:
     fields = dict(zip(images.type.names, images.flatten(), strict=True))
     data = fields["data"]
     offset_type = np.int64 if pa.types.is_large_binary(data.type) else np.int32
-    offsets = np.frombuffer(data.buffers()[1] or bytes(8), offset_type)[data.offset :]
+    offsets: NDArray[Any] = np.frombuffer(data.buffers()[1] or bytes(8), offset_type)[data.offset :]
     described = pa.StructArray.from_arrays([fields[name] for name in LAYOUT.names], LAYOUT.names)
     present = np.arange(len(data))
     if data.null_count:

@@ -62,6 +62,15 @@ class Hog(Settings):
             parts.append(part.reshape(len(images), *sweep.order.shape))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
+    def symmetries(self, shape: Shape) -> NDArray[np.uintp]:
+        """The turns that only reorder the features of images (band, y, x), each as that order.
+
+        They are all four or, with an odd number of bins, none and the half turn. The images are
+        square, and the cells tile them.
+        """
+        (sweep,) = _plan_sweeps(self, shape, 4)
+        return sweep.order[:: 1 + self.orientations % 2]
+
     def projector(self, weights: NDArray[Any], shape: Shape, turns: int) -> Projector:
         """A function from images (n, *shape) to the mean over turns of features · `weights`.
 

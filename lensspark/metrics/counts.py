@@ -20,11 +20,10 @@ def count_slots(thresholds: Scores, scores: Scores) -> Integers:
     Slot 2i + 1 holds the scores equal to threshold i, and the even slots those in the gaps.
     """
     ordered = np.sort(scores)
-    edges = np.column_stack([np.searchsorted(ordered, thresholds, side) for side in _SIDES])
+    edges = np.column_stack(
+        [ordered.searchsorted(thresholds, "left"), ordered.searchsorted(thresholds, "right")]
+    )
     return np.diff(edges.ravel(), prepend=0, append=len(ordered)).astype(np.int64)
-
-
-_SIDES = ("left", "right")
 
 
 @dataclass(frozen=True)
@@ -43,8 +42,9 @@ class Counts:
 
     @classmethod
     def of(cls, scores: ArrayLike, labels: ArrayLike) -> Self:
-        """Count scores that fit in memory. Labels are 1 for a lens and 0 for a non-lens."""
+        """Count scores that fit in memory. Labels are 1 or 0, and a NaN score is left out."""
         values, is_lens = np.asarray(scores, np.float64), np.asarray(labels) == 1
+        values, is_lens = values[~np.isnan(values)], is_lens[~np.isnan(values)]
         thresholds, lenses_at = np.unique(values[is_lens], return_counts=True)
         return cls(thresholds, lenses_at, count_slots(thresholds, values[~is_lens]))
 

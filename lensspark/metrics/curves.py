@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from lensspark.metrics.counts import Counts, Scores
+from lensspark.metrics.counts import Counts, Integers, Scores
 
 
 def roc(counts: Counts) -> tuple[Scores, Scores]:
     """The ROC curve's vertices as (false-positive rate, true-positive rate), (0, 0) to (1, 1)."""
-    found = np.zeros_like(counts.slots)
-    found[1::2] = counts.lenses_at
+    found = _lenses_by_slot(counts)
     false, true = (np.r_[0, np.cumsum(steps[::-1])] for steps in (counts.slots, found))
     return false / counts.non_lenses, true / counts.lenses
 
@@ -17,6 +16,17 @@ def auc(counts: Counts) -> float:
     """The chance that a lens outranks a non-lens, a tie counting half."""
     false, true = roc(counts)
     return float(np.trapezoid(true, false))
+
+
+def auc_error(counts: Counts) -> float:
+    """The AUC's standard error, by the method of DeLong, DeLong and Clarke-Pearson (1988)."""
+    found = _lenses_by_slot(counts)
+    variance = 0.0
+    for ours, others in ((found, counts.slots), (counts.slots, found)):
+        outranked = (np.cumsum(others) - others / 2) / others.sum()
+        deviations = outranked - np.average(outranked, weights=ours)
+        variance += np.average(deviations**2, weights=ours) / max(ours.sum() - 1, 1)
+    return float(np.sqrt(variance))
 
 
 def purity_curve(counts: Counts, ratio: float) -> tuple[Scores, Scores]:
@@ -48,3 +58,9 @@ def completeness_within(counts: Counts, false_positives: int) -> float:
     """The best completeness with at most this many false positives: 0 for TPR0, 9 for TPR10."""
     allowed = counts.true_positives[counts.false_positives <= false_positives]
     return float(allowed.max(initial=0) / counts.lenses)
+
+
+def _lenses_by_slot(counts: Counts) -> Integers:
+    found = np.zeros_like(counts.slots)
+    found[1::2] = counts.lenses_at
+    return found

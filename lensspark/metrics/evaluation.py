@@ -1,7 +1,9 @@
 """The headline figures of a ranking, at a stated ratio of non-lenses to lenses."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, Self
+
+from numpy.typing import ArrayLike
 
 from lensspark.metrics import curves
 from lensspark.metrics.counts import Counts, Scores
@@ -51,6 +53,13 @@ class Evaluation(Mapping[str, Any]):
         if brightness is not None and brightness.lenses and brightness.non_lenses:
             shortcut = curves.auc(brightness)
             self._figures["brightness_auc"] = max(shortcut, 1 - shortcut)
+
+    @classmethod
+    def of(
+        cls, scores: ArrayLike, labels: ArrayLike, brightness: ArrayLike, ratio: float | None = None
+    ) -> Self:
+        """Evaluate objects that fit in memory."""
+        return cls(Counts.of(scores, labels), ratio, Counts.of(brightness, labels))
 
     def roc(self) -> tuple[Scores, Scores]:
         """(False-positive rate, true-positive rate) at every vertex."""

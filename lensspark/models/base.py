@@ -84,8 +84,7 @@ class Model(ABC):
         return Seen(self.tensors)
 
     def __repr__(self) -> str:
-        expected = self.card.input
-        shape = f"{expected.band_count} × {expected.size} × {expected.size}"
+        shape = " × ".join(map(str, self.card.input.shape))
         return f"<{self.card.kind} model {self.fingerprint}: {shape} px>"
 
     def _as_batch(self, pixels: Pixels) -> Pixels:

@@ -52,6 +52,11 @@ class Preprocessing(Settings):
             stretch=stretch,
         )
 
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        """The model input's (band, y, x)."""
+        return self.band_count, self.size, self.size
+
     def check(self, layout: Layout) -> None:
         """Raise Unusable unless cutouts of this layout convert exactly to the model's input."""
         self._choose_bands(layout)

@@ -1,25 +1,32 @@
 """A descriptor followed by logistic regression: the model of Avestruz et al. (arXiv:1704.02322)."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal
+from os import PathLike
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from lensspark.errors import InputError, Unusable
 from lensspark.imaging.cutouts import Cutouts, Floats, Layout
 from lensspark.imaging.hog import Hog
 from lensspark.imaging.simd import LANES
 from lensspark.imaging.stretch import Stretch
 from lensspark.models.base import Card, Logits, Model, Tensors
 from lensspark.models.inputs import Preprocessing
-from lensspark.settings import Settings
+from lensspark.settings import Overrides, Settings, override, read_yaml
 
 # Stretched pixels should still be in the cache when the descriptor reads them.
 _CHUNK_BYTES = 3 << 19
 
 
+Descriptor: TypeAlias = Hog
+
+
 class LinearArchitecture(Settings):
-    descriptor: Hog = Hog()
+    descriptor: Descriptor = Hog()
 
 
 class LinearConfig(LinearArchitecture):
@@ -35,12 +42,29 @@ class LinearConfig(LinearArchitecture):
     seed: int = Field(0, ge=0)
     max_iterations: PositiveInt = 300
     tolerance: PositiveFloat = 1e-6
+    grid: dict[str, list[Any]] = {}  # noqa: RUF012 (pydantic copies defaults)
+    folds: int = Field(5, ge=2)
+
+    @classmethod
+    def load(cls, name: str | PathLike[str], overrides: Overrides = ()) -> Self:
+        """The preset or file `name`, with some settings changed."""
+        return cls.parse(override(read_yaml(name, "models"), overrides), f"model {name}")
+
+    @property
+    def feature_settings(self) -> str:
+        """Text that is equal for configs that differ only in how they fit their features."""
+        return self.model_dump_json(include={"descriptor", "stretch", "size", "rotations"})
 
     def preprocessing(self, layouts: Sequence[Layout]) -> Preprocessing:
-        """The model's input for training data of these layouts. Refuses settings that cannot fit."""
+        """The model's input for training data of these layouts. Refuses what cannot fit."""
         side = self.size or min(min(layout.shape[1:]) for layout in layouts)
-        self.descriptor.length((1, side, side))
-        return Preprocessing.fitted_to(layouts, self.descriptor.crop(side), self.stretch)
+        preprocessing = Preprocessing.fitted_to(layouts, self.descriptor.crop(side), self.stretch)
+        try:
+            for layout in layouts:
+                preprocessing.check(layout)
+        except Unusable as fault:
+            raise InputError(f"the training images do not all fit one model: {fault}") from None
+        return preprocessing
 
 
 class LinearModel(Model):
@@ -51,12 +75,35 @@ class LinearModel(Model):
         self.descriptor = LinearArchitecture.parse(card.architecture, "the model card").descriptor
         self._projectors: dict[int, Callable[[Floats], Logits]] = {}
 
+    @classmethod
+    def assemble(
+        cls,
+        config: LinearConfig,
+        preprocessing: Preprocessing,
+        weights: NDArray[np.float64],
+        intercept: float,
+        seen: Tensors,
+    ) -> Self:
+        """A model from its fitted coefficients, and what `remember` made of its training set."""
+        card = Card(
+            kind="linear",
+            input=preprocessing,
+            architecture={"descriptor": config.descriptor.model_dump(mode="json")},
+            training={"settings": config.model_dump(mode="json")},
+        )
+        fitted = {
+            "weights": weights.astype(np.float32),
+            "intercept": np.array([intercept], np.float32),
+        }
+        return cls(card, {**fitted, **seen})
+
     def logits(self, cutouts: Cutouts, rotations: int) -> Logits:
         expected = self.card.input
         if rotations not in self._projectors:
-            shape = (expected.band_count, expected.size, expected.size)
             weights = self.tensors["weights"]
-            self._projectors[rotations] = self.descriptor.projector(weights, shape, rotations)
+            self._projectors[rotations] = self.descriptor.projector(
+                weights, expected.shape, rotations
+            )
         project = self._projectors[rotations]
         parts = [project(chunk) for chunk in preprocess_in_chunks(expected, cutouts)]
         return np.concatenate([np.empty(0), *parts]) + float(self.tensors["intercept"][0])
@@ -64,7 +111,7 @@ class LinearModel(Model):
 
 def preprocess_in_chunks(preprocessing: Preprocessing, cutouts: Cutouts) -> Iterator[Floats]:
     """Model input, a cache-sized run of cutouts at a time."""
-    stamp_bytes = 4 * preprocessing.band_count * preprocessing.size**2
+    stamp_bytes = 4 * math.prod(preprocessing.shape)
     step = LANES * max(1, _CHUNK_BYTES // (LANES * stamp_bytes))
     for start in range(0, len(cutouts.pixels), step):
         yield preprocessing.apply(Cutouts(cutouts.pixels[start : start + step], cutouts.layout))

@@ -182,7 +182,7 @@ class MockSurvey(Settings):
     @classmethod
     def load(cls, name: str | PathLike[str], overrides: Overrides = ()) -> Self:
         """The preset or file `name`. Overrides' keys start below `simulation:`, as `psf.fwhm`."""
-        section = read_survey(name).get("simulation")
+        section = read_yaml(name, "surveys").get("simulation")
         if not isinstance(section, Mapping):
             raise InputError(f"{name} has no `simulation:` section; add one, or `extends: PRESET`")
         return cls.parse(override(section, overrides), str(name))
@@ -191,21 +191,3 @@ class MockSurvey(Settings):
     def layout(self) -> Layout:
         shape = (1, self.size, self.size)
         return Layout(shape, "float32", (self.band,), self.pixel_scale, (self.zero_point,))
-
-
-def read_survey(name: str | PathLike[str], _heirs: tuple[str, ...] = ()) -> dict[str, Any]:
-    """Every section of a survey file, laid over those of the preset or file that it `extends`."""
-    values = read_yaml(name, "surveys")
-    if (parent := values.pop("extends", None)) is None:
-        return values
-    beside = Path(name).expanduser().parent / str(parent)
-    parent = str(beside.resolve() if beside.suffix and beside.is_file() else parent)
-    if parent in _heirs:
-        raise InputError(f"{name}: `extends: {parent}` goes round in a circle; remove it")
-    return dict(_merge(read_survey(parent, (*_heirs, parent)), values))
-
-
-def _merge(base: Any, changes: Any) -> Any:
-    if not (isinstance(base, dict) and isinstance(changes, dict)):
-        return changes
-    return base | {key: _merge(base.get(key), value) for key, value in changes.items()}

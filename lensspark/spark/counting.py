@@ -130,4 +130,4 @@ def _values(batch: pa.RecordBatch, name: str) -> Scores:
 
 def _chosen(batch: pa.RecordBatch, name: str, mask: np.ndarray) -> Scores:
     values = _values(batch, name)
-    return values[mask & ~np.isnan(values)]
+    return values.compress(mask & ~np.isnan(values))

@@ -77,6 +77,24 @@ class Labelled:
     def where(self, mask: NDArray[np.bool_]) -> Self:
         return replace(self, objects=self.objects.filter(mask))
 
+    def folds(self, count: int) -> NDArray[np.intp]:
+        """Each object's fold, from 0. Folds are stratified, and keep families whole."""
+        low, high = self.lots.min(), np.nextafter(self.lots.max(), 2)
+        return (count * (self.lots - low) / (high - low)).astype(np.intp).clip(max=count - 1)
+
+    def sample(self, count: int) -> Self:
+        """The `count` objects with the highest lots, so that a larger sample holds a smaller."""
+        if count > len(self.objects):
+            raise InputError(
+                f"train_size is {count:,}, and there are {len(self.objects):,} objects"
+            )
+        return replace(self, objects=self.objects.take(np.sort(np.argsort(-self.lots)[:count])))
+
+    def describe(self) -> dict[str, object]:
+        """What a model's card says of its training data."""
+        tables = [{"name": table.name, "version": table.version} for table in self.tables]
+        return {"tables": tables, "lenses": self.lenses, "non_lenses": self.non_lenses}
+
     def require_both_classes(self, name: str, remedy: str) -> None:
         if not (self.lenses and self.non_lenses):
             raise InputError(

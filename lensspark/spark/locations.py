@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from os import PathLike, fspath
 from pathlib import Path
 
+from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
 from lensspark.spark.session import get_session, has_session
@@ -44,8 +45,6 @@ def locate(table: str | PathLike[str]) -> Location:
 
 
 def _is_name(spark: SparkSession, text: str) -> bool:
-    from pyspark.errors import AnalysisException
-
     schema = text.rpartition(".")[0]
     try:
         return spark.catalog.tableExists(text) or bool(

@@ -184,10 +184,8 @@ class _SparkTable(Output):
             writer.save(self.location.uri)
         found = observation.get
         for status in Status:
-            example = None if status == Status.OK else found[f"{status} first"]
-            self.tally.record(
-                status.value, found[status], [name_object(*example)] if example else []
-            )
+            first = None if status == Status.OK else found[f"{status} first"]
+            self.tally.record(status.value, found[status], [name_object(*first)] if first else [])
 
     def _delete(self, stale: DataFrame) -> None:
         same = " AND ".join(f"stored.{name} <=> stale.{name}" for name in stale.columns)

@@ -85,7 +85,7 @@ def _pieces(
     table: Table, work: _Work, piece_bytes: int | None
 ) -> Iterator[tuple[set[str], Stream]]:
     for sizes, keys in ((work.partial, work.missing), (work.whole, None)):
-        numbers = number_pieces(list(sizes.values()), piece_bytes) if sizes else []
+        numbers = number_pieces(list(sizes.values()), piece_bytes)
         for _, members in groupby(zip(numbers, sizes, strict=True), key=lambda pair: pair[0]):
             paths = {path for _, path in members}
             piece = table if paths == {""} else table.only(paths)
@@ -154,7 +154,7 @@ def _compare(table: Table, scorer: Scorer, output: Output, is_complete: bool) ->
         unmatched = flag_matches(unmatched, source.select("_id"), "_listed")
         is_deleted = (F.col("source") == table.name) & F.lit(is_complete)
         is_stale = F.coalesce(F.col("_listed") | is_deleted, F.lit(False))
-        counts = dict(unmatched.groupBy(is_stale).count().collect())
+        counts: dict[bool, int] = dict(unmatched.groupBy(is_stale).count().collect())
         work.is_tidy = not counts.get(False)
         if counts.get(True):
             work.stale = unmatched.where(is_stale).select(*_FACTS, "model", "rotations")

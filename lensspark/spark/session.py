@@ -7,6 +7,8 @@ import sys
 import tempfile
 from pathlib import Path
 
+from pyspark.errors import PySparkRuntimeError
+from pyspark.logger import PySparkLogger
 from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
@@ -35,7 +37,8 @@ def count_cores() -> int:
     if spark.conf.get(_EMBEDDED, None):
         return int(spark.conf.get("spark.sql.shuffle.partitions") or 1)
     # A range has one partition for each core, and this is how Spark Connect can see that.
-    return int(spark.range(1 << 16).agg(F.max(F.spark_partition_id())).collect()[0][0]) + 1
+    last = spark.range(1 << 16).select("id", F.spark_partition_id()).tail(1)[0]
+    return int(last[1]) + 1
 
 
 def fit_batches(row_bytes: int) -> None:
@@ -47,8 +50,6 @@ def fit_batches(row_bytes: int) -> None:
 
 
 def _running_session() -> SparkSession | None:
-    from pyspark.errors import PySparkRuntimeError
-
     try:
         return SparkSession.active()
     except PySparkRuntimeError:
@@ -76,6 +77,8 @@ def _start_embedded() -> SparkSession:
                 "Java did not start; Spark needs version 17 or later (check JAVA_HOME, or set "
                 "LENSSPARK_SPARK_LOG to a file name to see why)"
             ) from None
+    for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
+        PySparkLogger.getLogger(name).disabled = True  # They print each error's stack as JSON.
     context = SparkContext(conf=conf, gateway=gateway)
     spark = SparkSession(context)
     spark.conf.set("spark.sql.shuffle.partitions", context.defaultParallelism)

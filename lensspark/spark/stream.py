@@ -24,7 +24,6 @@ Step: TypeAlias = Callable[[Batches], Batches]
 T = TypeVar("T")
 Work = TypeVar("Work")
 
-# One core gets through this much in less time than Java takes to start.
 _NOT_WORTH_A_JVM_BYTES = 256 << 20
 _TASK_BYTES = 2 << 30
 _NOT_WORTH_A_JOB = 16
@@ -58,15 +57,14 @@ class Stream:
         nbytes: int,
     ) -> Self:
         """Have workers `read` the shares that `divide(number of tasks)` makes of `nbytes` of work."""
-        is_slight = nbytes < _NOT_WORTH_A_JVM_BYTES and not has_session()
-        shares = divide(1 if is_slight else count_tasks(nbytes))
+        shares = divide(1 if is_slight(nbytes) else count_tasks(nbytes))
 
         def produce(numbers: Batches) -> Batches:
             for batch in numbers:
                 for number in batch["id"].to_pylist():
                     yield from read(shares[number])
 
-        return cls(len(shares), produce, schema, is_slight)
+        return cls(len(shares), produce, schema, is_slight(nbytes))
 
     def then(self, step: Step, schema: pa.Schema) -> Self:
         """Follow with `step`, which takes all of a task's batches and gives batches in `schema`."""
@@ -108,6 +106,11 @@ class Stream:
             return (pa.record_batch([[pickle.dumps(each)]], schema) for each in results(batches))
 
         return self.then(step, schema).frame()
+
+
+def is_slight(nbytes: int) -> bool:
+    """Whether Spark has yet to start, and one core would get through this much input first."""
+    return nbytes < _NOT_WORTH_A_JVM_BYTES and not has_session()
 
 
 def count_tasks(nbytes: int) -> int:

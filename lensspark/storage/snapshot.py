@@ -2,6 +2,7 @@
 
 import json
 import os
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -95,7 +96,7 @@ def _log_commit(
     table = DeltaTable(base.path, version=base.version)
     if new := [field for field in columns.fields if field.name not in base.schema.names]:
         table.alter.add_columns(new)
-    removals = [RemoveAction(path=file.name, data_change=True) for file in removed]
+    removals = [RemoveAction(file.name, True, int(time.time() * 1000)) for file in removed]
     table.create_write_transaction([*additions, *removals], "append", table.schema())
 
 

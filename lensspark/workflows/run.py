@@ -146,7 +146,12 @@ def _survey_scores(scores: str, model: str, count: int) -> tuple[list[str], Coun
         for batch in batches:
             rows = pa.table(rows_of_model(batch, model, set()))
             leaders = best(pa.concat_tables([leaders, rows.cast(_RANKED)]))
-            statuses.update(dict(map(dict.values, rows["status"].value_counts().to_pylist())))
+            statuses.update(
+                {
+                    each["values"]: each["counts"]
+                    for each in rows["status"].value_counts().to_pylist()
+                }
+            )
         return leaders, statuses
 
     tasks = open_table(scores, _RANKED.names).stream(_RANKED).reduce(summarise)

@@ -75,7 +75,7 @@ def _is_one_table(sources: Sequence[TableLike]) -> bool:
 
 def _score_table(
     source: TableLike, model: Model, rotations: int, output: Output, piece: int | None
-) -> list[str]:
+) -> Sequence[str]:
     table = open_cutouts(source, INPUT.names)
     scorer = Scorer(Parcel.of(model), rotations, table.name, table.version)
     skipped: dict[str, str] = {}

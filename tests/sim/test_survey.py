@@ -2,7 +2,8 @@ import pytest
 
 from lensspark.errors import InputError
 from lensspark.imaging.cutouts import Layout
-from lensspark.sim.survey import MockSurvey, read_survey
+from lensspark.settings import read_yaml
+from lensspark.sim.survey import MockSurvey
 
 
 @pytest.mark.parametrize(
@@ -24,7 +25,7 @@ def test_a_file_changes_only_what_it_names(tmp_path):
     mine = MockSurvey.load(tmp_path / "mine.yml", ["sources.redshift=2"])
     assert mine == MockSurvey.load("kids", {"psf.fwhm": 1, "sources.redshift": [2, 2]})
     assert mine.psf.beta == 3
-    assert read_survey(tmp_path / "mine.yml")["ingest"]["size"] == 41
+    assert read_yaml(tmp_path / "mine.yml", "surveys")["ingest"]["size"] == 41
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from lensspark.errors import InputError, Status
 from lensspark.imaging.cutouts import Layout
 from lensspark.spark.joins import matching
 from lensspark.spark.session import count_cores
-from lensspark.spark.stream import Stream, kept
+from lensspark.spark.stream import Stream, is_slight, kept
 from lensspark.spark.tables import quoted
 from lensspark.storage.schemas import CUTOUTS
 
@@ -46,7 +46,10 @@ def cutout_schema(catalog: pa.Schema) -> pa.Schema:
 def number_pieces(sizes: Sequence[int], bytes_per_core: int | None) -> NDArray[np.int32]:
     """For files of these sizes, taken in order, the piece in which each is read and committed."""
     starts = np.cumsum(sizes) - sizes
-    limit = bytes_per_core * count_cores() if bytes_per_core else sum(sizes) + 1
+    total = sum(sizes)
+    if bytes_per_core is None or total <= bytes_per_core:
+        return np.zeros(len(sizes), np.int32)
+    limit = bytes_per_core * (1 if is_slight(total) else count_cores())
     return np.unique(starts // limit, return_inverse=True)[1].astype(np.int32)
 
 
@@ -113,7 +116,7 @@ def pending_pieces(
     if stored is not None:
         marked = _mark_done(marked, stored if is_current is None else stored.where(is_current))
     with kept(marked.sortWithinPartitions(number)) as objects:
-        counts = dict(objects.groupBy(number).count().collect())
+        counts: dict[int, int] = dict(objects.groupBy(number).count().collect())
         report_done(counts.pop(_DONE, 0))
         for index, current in enumerate(sorted(counts)):
             piece = objects.where(number == current)

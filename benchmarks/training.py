@@ -1,0 +1,45 @@
+"""From a table of 20,000 mocks to a fitted model, beside scikit-image in a UDF and default MLlib."""
+
+import numpy as np
+import pandas as pd
+from pyspark import cloudpickle
+from pyspark.ml.classification import LogisticRegression
+from pyspark.ml.functions import array_to_vector
+from pyspark.sql.functions import explode, pandas_udf
+
+import lensspark as ls
+from benchmarks import baselines
+from benchmarks.inputs import best_writing, scratch
+from benchmarks.timing import Ratio, best_of
+from lensspark.spark.session import fit_batches
+
+COUNT, SIZE = 20_000, 100
+
+
+def measure() -> list[Ratio]:
+    cloudpickle.register_pickle_by_value(baselines)
+    ratios = []
+    with scratch() as folder:
+        mocks = ls.simulate(survey="euclid-vis", count=COUNT, out=folder / "mocks")
+        fit_batches(4 * SIZE**2)
+        for turns in (1, 4):
+            settings = {"holdout": 0, "rotations": turns}
+            ours = best_writing(folder, lambda out, s=settings: ls.train(mocks, out=out, set=s), 2)
+            theirs = best_of(lambda turns=turns: _textbook_fit(mocks, turns), 1)
+            work = f"Training on {COUNT:,} cutouts of {SIZE} px, {turns} rotation(s)"
+            ratios.append(
+                Ratio(work, "scikit-image in a pandas UDF, default MLlib", ours, theirs, 3)
+            )
+    return ratios
+
+
+def _textbook_fit(mocks, turns):
+    def describe(data):
+        turned = baselines.features(list(data), SIZE, baselines.skimage_hog, turns)
+        return pd.Series([list(each) for each in np.stack(list(turned), axis=1)])
+
+    udf = pandas_udf(describe, "array<array<float>>")
+    samples = mocks.select("label", explode(udf("image.data")).alias("hog"))
+    samples = samples.select("label", array_to_vector("hog").alias("features")).cache()
+    LogisticRegression(regParam=1 / (COUNT * turns)).fit(samples)
+    samples.unpersist(blocking=True)

@@ -1,0 +1,79 @@
+#!/usr/bin/env bash
+# Sets lensspark up in .venv/, then runs one task. Safe to repeat, and offline after the first time.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+usage() {
+    cat <<'USAGE'
+usage: ./build.sh [TASK] [ARGUMENTS]
+  setup    install lensspark, Spark, Delta's jars and, if it is missing, Java
+  demo     run the whole search on a mock survey, in demo/ or a folder that you name
+  test     run the tests; arguments go to pytest
+  lint     run ruff, mypy and the import contracts
+  bench    measure speed against the baselines; arguments choose the benchmarks
+  package  build the wheel and, for spark-submit --py-files, dist/lensspark.zip (the default)
+USAGE
+}
+
+has_java() {
+    local version
+    version=$("${JAVA_HOME:+$JAVA_HOME/bin/}java" -version 2>&1) || return 1
+    [[ $version =~ version\ \"([0-9]+) ]] && ((BASH_REMATCH[1] >= 17))
+}
+
+install_java() {
+    local install
+    if command -v apt-get >/dev/null; then
+        install="apt-get update && (apt-get install -y openjdk-17-jre-headless || apt-get install -y default-jre-headless)"
+    elif command -v dnf >/dev/null; then
+        install="dnf install -y java-21-openjdk-headless"
+    else
+        echo "Spark needs Java 17 or later. Install it with: brew install --cask temurin@17" >&2
+        exit 2
+    fi
+    if ((EUID == 0)); then
+        sh -c "$install" >&2
+    elif sudo -n true 2>/dev/null; then
+        sudo sh -c "$install" >&2
+    else
+        echo "Spark needs Java 17 or later. Install it with: sudo sh -c '$install'" >&2
+        exit 2
+    fi
+    has_java || { echo "Java 17 is installed, but JAVA_HOME or PATH names an older one" >&2; exit 2; }
+}
+
+# Installs the package with these extras, unless that has been done since setup.cfg last changed.
+setup() {
+    local stamp=".venv/.installed-$1"
+    has_java || install_java
+    [[ $stamp -nt setup.cfg ]] && return
+    [[ -x .venv/bin/python ]] || "${PYTHON:-python3}" -m venv .venv
+    .venv/bin/python -m pip install --quiet --editable ".[$1]" >&2
+    .venv/bin/python -c 'from lensspark.spark.jars import delta_jars; delta_jars()'
+    touch "$stamp"
+}
+
+task=${1:-package}
+shift || true
+case $task in
+    setup) setup spark ;;
+    demo) setup spark; .venv/bin/lensspark demo "${1:-demo}" ;;
+    test) setup spark,dev; .venv/bin/pytest "$@" ;;
+    lint)
+        setup spark,dev
+        .venv/bin/ruff check
+        .venv/bin/ruff format --check
+        .venv/bin/mypy
+        .venv/bin/lint-imports
+        ;;
+    bench) setup spark,bench; .venv/bin/python -m benchmarks "$@" ;;
+    package)
+        setup spark
+        rm -rf build dist
+        .venv/bin/python -m pip wheel --quiet --no-deps --wheel-dir dist .
+        cp dist/lensspark-*.whl dist/lensspark.zip
+        ls dist/*
+        ;;
+    -h | --help | help) usage ;;
+    *) usage >&2 && exit 2 ;;
+esac

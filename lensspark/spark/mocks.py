@@ -1,0 +1,132 @@
+"""Streams of mock cutouts. Each row depends on its seed and number, not on the task that makes it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lensspark.catalog.splits import draw_lots, hash_ids
+from lensspark.errors import Unusable
+from lensspark.imaging.arrow import unpack
+from lensspark.imaging.cutouts import Cutouts
+from lensspark.sim.mocks import draw_mocks
+from lensspark.sim.painting import Method, paint_arcs, real_source_ids
+from lensspark.sim.survey import MockSurvey
+from lensspark.sim.truth import TRUTH, truth_columns, truth_table
+from lensspark.spark.ingestion.plan import cutout_schema
+from lensspark.spark.session import count_cores
+from lensspark.spark.stream import Batches, Stream, deal
+from lensspark.spark.tables import Table
+from lensspark.storage.reading import BATCH_BYTES
+from lensspark.storage.rows import cutout_rows
+from lensspark.storage.schemas import assemble, cutout_columns
+
+MOCKS = cutout_schema(pa.schema([*cutout_columns("host_id"), *TRUTH]))
+
+_HOST = cutout_columns("id", "ra", "dec", "group", "padded", "image")
+_SOURCE_POOLS = 20
+# What a mock counts for when work is divided: 4,000 take one core as long as Java takes to start.
+_COST_BYTES = 1 << 16
+
+
+def stream_mocks(survey: MockSurvey, count: int, seed: int, recipe: int) -> Stream:
+    """`count` whole mocks, as rows of `MOCKS`."""
+    step = max(1, BATCH_BYTES // survey.layout.nbytes)
+
+    def draw(numbers: Sequence[int]) -> Batches:
+        for start in range(0, len(numbers), step):
+            batch = numbers[start : start + step]
+            cutouts, truth = draw_mocks(survey, seed, batch)
+            names = pa.record_batch({"id": [f"mock-{seed}-{number}" for number in batch]})
+            yield from _rows(names, cutouts, truth_table(truth), recipe)
+
+    return Stream.spread(partial(deal, range(count)), draw, MOCKS, count * _COST_BYTES)
+
+
+@dataclass(frozen=True)
+class Painting:
+    """How to paint.
+
+    Attributes:
+        columns: The hosts' column for any of `velocity_dispersion`, `z_lens` and `seeing`.
+    """
+
+    survey: MockSurvey
+    method: Method
+    seed: int
+    recipe: int
+    columns: Mapping[str, str]
+
+
+def stream_painted(table: Table, hosts: pa.Table, count: int, painting: Painting) -> Stream:
+    """`count` rows of `MOCKS`: hosts as they are, each once at most, and copies with arcs.
+
+    The first hosts are both left bare and painted, so nothing but the arc tells the classes apart.
+    """
+    bare = min(len(hosts), round(count * (1 - painting.survey.lens_share)))
+    places = np.arange(len(hosts))
+    jobs = {
+        "id": hosts["id"].combine_chunks(),
+        "_first_copy": np.where(places < bare, 0, 1),
+        "_last_copy": (count - bare - places + len(hosts) - 1) // len(hosts),
+        # Related hosts draw on one pool of real sources, so that a split by host splits those too.
+        "_lot": draw_lots(hosts.set_column(3, "label", pa.array(places * 0)), 10.0, painting.seed),
+    }
+    measured = [pa.field(name, pa.float64()) for name in set(painting.columns.values())]
+    wanted = pa.schema([*_HOST, *measured])
+    listed = pa.record_batch(jobs)
+    schema = pa.schema([*wanted, *listed.drop_columns("id").schema])
+
+    def attach(batch: pa.RecordBatch) -> pa.RecordBatch:
+        found = pc.index_in(batch["id"], listed["id"])
+        job = listed.take(found.drop_null())
+        return assemble(schema, batch.filter(found.is_valid()), dict(zip(jobs, job, strict=True)))
+
+    # Painting costs far more than a shuffle, and the hosts may all lie in one file.
+    chosen = table.stream(wanted).map(attach, schema).frame().repartition(count_cores())
+    return Stream.of(chosen).then(partial(_paint_hosts, painting=painting), MOCKS)
+
+
+def _paint_hosts(batches: Batches, painting: Painting) -> Batches:
+    for batch in batches:
+        for rows, cutouts in unpack(batch["image"]):
+            if isinstance(cutouts, Unusable):
+                raise cutouts
+            hosts = batch.drop_columns("image").take(rows)
+            first, last = hosts["_first_copy"].to_numpy(), hosts["_last_copy"].to_numpy()
+            for copy in range(first.min(), last.max() + 1):
+                due = np.flatnonzero((first <= copy) & (copy <= last))
+                pixels = Cutouts(cutouts.pixels[due], cutouts.layout)
+                yield from _paint_copy(hosts.take(due), pixels, copy, painting)
+
+
+def _paint_copy(hosts: pa.RecordBatch, cutouts: Cutouts, copy: int, painting: Painting) -> Batches:
+    """Copy 0 is the bare host."""
+    names = [f"{host}+{painting.method}-{painting.seed}-{copy}" for host in hosts["id"].to_pylist()]
+    truth = truth_columns([{"label": 0, "kind": "host"}] * len(hosts))
+    if copy:
+        known = {
+            name: hosts[column].to_numpy(zero_copy_only=False)
+            for name, column in painting.columns.items()
+        }
+        sources = real_source_ids(painting.survey) if painting.method == "s1" else []
+        pools = min(_SOURCE_POOLS, len(sources))
+        allowed = [sources[int(lot * pools) :: pools] for lot in hosts["_lot"].to_pylist() if pools]
+        cutouts, truth = paint_arcs(
+            cutouts,
+            painting.survey,
+            painting.method,
+            hash_ids(names),
+            source_ids=allowed or None,
+            **known,
+        )
+    objects = hosts.set_column(0, "id", pa.array(names)).append_column("host_id", hosts["id"])
+    return _rows(objects, cutouts, truth_table(truth), painting.recipe)
+
+
+def _rows(objects: pa.RecordBatch, cutouts: Cutouts, truth: pa.Table, recipe: int) -> Batches:
+    known = {name: truth[name].combine_chunks() for name in truth.column_names}
+    return cutout_rows(MOCKS, assemble(MOCKS, objects, known | {"recipe": recipe}), cutouts)

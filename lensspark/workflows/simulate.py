@@ -1,0 +1,131 @@
+"""`simulate`: a table of mock lenses and non-lenses, whole or painted on real cutouts."""
+
+import time
+from os import PathLike
+from typing import cast
+
+import pyarrow as pa
+from xxhash import xxh32_intdigest
+
+from lensspark.console import progress_bar
+from lensspark.errors import InputError
+from lensspark.settings import Overrides, suggest
+from lensspark.sim.painting import Method, survey_for_hosts
+from lensspark.sim.survey import MockSurvey
+from lensspark.spark.catalogs import Sources
+from lensspark.spark.cutouts import open_cutouts, sample_layouts
+from lensspark.spark.failures import plain_errors
+from lensspark.spark.hosts import choose_hosts
+from lensspark.spark.mocks import Painting, stream_mocks, stream_painted
+from lensspark.spark.outputs import open_output
+from lensspark.spark.stream import Stream
+from lensspark.spark.tables import Table, TableLike
+from lensspark.storage.schemas import CUTOUTS, cutout_columns
+from lensspark.workflows.summary import Summary, returning_table
+
+# Not `z` or `sigma`, which are as often a magnitude or a noise level.
+_HOST_COLUMNS = {
+    "velocity_dispersion": ("velocity_dispersion", "veldisp", "vdisp", "sigma_v"),
+    "z_lens": ("z_lens", "redshift", "z_spec", "z_phot"),
+    "seeing": ("seeing",),
+}
+
+
+@plain_errors()
+def run_simulate(
+    *,
+    survey: str | PathLike[str],
+    count: int,
+    out: str | PathLike[str],
+    onto: TableLike | None = None,
+    method: str = "s2",
+    seed: int = 0,
+    set: Overrides = (),
+    known: Sources | None = None,
+    sigma_col: str | None = None,
+    redshift_col: str | None = None,
+    format: str | None = None,
+) -> Summary:
+    """Make `count` labelled mocks. The same arguments always give the same rows.
+
+    Args:
+        survey: A preset in conf/surveys, or a YAML file like those.
+        out: A new table. If it holds these very mocks already, nothing is done.
+        onto: Real cutouts to paint arcs on. Unpainted ones are the non-lenses.
+        method: "s1" shapes the mass like the host and lenses real galaxies; "s2" draws both.
+        set: Survey settings to change: `{"psf.fwhm": 0.9}` or `["psf.fwhm=0.9"]`.
+        known: A catalogue of lenses to keep out of the hosts, besides those labelled in `onto`.
+        sigma_col, redshift_col: The hosts' velocity dispersion (km/s) and redshift, if not drawn.
+        format: "delta" (the default) or "parquet".
+    """
+    started = time.monotonic()
+    settings = MockSurvey.load(survey, set)
+    if count < 1 or seed < 0:
+        raise InputError(f"count is {count} and seed {seed}; they must be at least 1 and 0")
+    if onto is None and (known or sigma_col or redshift_col or method != "s2"):
+        raise InputError("--method, --known, --sigma-col and --redshift-col need --onto")
+    with open_output(out, CUTOUTS, format) as output:
+        if onto is None:
+            recipe = _hash(settings, count, seed)
+            rows = stream_mocks(settings, count, seed, recipe)
+        else:
+            named = {"velocity_dispersion": sigma_col, "z_lens": redshift_col}
+            rows, recipe = _paint(onto, settings, cast(Method, method), count, seed, known, named)
+        if output.stored is None:
+            with progress_bar("Simulating", count, output.rows_done):
+                output.write(rows)
+        elif _recipes(output.stored) == [recipe] * count:
+            output.count_up_to_date(count)
+        else:
+            raise InputError(
+                f"{out} holds other cutouts already; delete it, or choose another --out"
+            )
+    return Summary.of("Simulated", output, [], started)
+
+
+simulate = returning_table(run_simulate)
+
+
+def _paint(
+    onto: TableLike,
+    survey: MockSurvey,
+    method: Method,
+    count: int,
+    seed: int,
+    known: Sources | None,
+    named: dict[str, str | None],
+) -> tuple[Stream, int]:
+    table = open_cutouts(onto, None)
+    for layout in sample_layouts(table):
+        survey_for_hosts(layout, survey, method)
+    columns = _host_columns(table, named)
+    hosts = choose_hosts(table, count, seed, known)
+    recipe = _hash(survey, count, seed, method, columns, hosts["digest"].to_pylist())
+    painting = Painting(survey, method, seed, recipe, columns)
+    return stream_painted(table, hosts, count, painting), recipe
+
+
+def _host_columns(table: Table, named: dict[str, str | None]) -> dict[str, str]:
+    numeric = {
+        field.name.lower(): field.name
+        for field in table.schema
+        if pa.types.is_floating(field.type) or pa.types.is_integer(field.type)
+    }
+    columns = {}
+    for quantity, usual in _HOST_COLUMNS.items():
+        wanted = named.get(quantity)
+        if wanted and wanted.lower() not in numeric:
+            remedy = suggest(wanted, numeric.values())
+            raise InputError(f"{table} has no column of numbers named {wanted!r}; {remedy}")
+        if found := [name for name in ([wanted.lower()] if wanted else usual) if name in numeric]:
+            columns[quantity] = numeric[found[0]]
+    return columns
+
+
+def _recipes(table: Table) -> list[int | None]:
+    batches = table.batches(cutout_columns("recipe"))
+    return [recipe for batch in batches for recipe in batch["recipe"].to_pylist()]
+
+
+def _hash(*settings: object) -> int:
+    return xxh32_intdigest(repr(settings).encode())

@@ -1,0 +1,1 @@
+"""The parts of `study`: its file, its runs, and its results."""

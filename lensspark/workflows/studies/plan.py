@@ -1,0 +1,103 @@
+"""A study file, and the runs that it asks for. docs/studies.md explains each key."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from os import PathLike
+from typing import Any, Literal, Self
+
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from lensspark.models.linear import LinearConfig
+from lensspark.settings import Overrides, Settings, combinations, override, read_yaml, suggest
+
+
+class TableRecipe(Settings):
+    """One of: a table that exists, or the arguments of the verb that makes it."""
+
+    path: str | None = None
+    simulate: dict[str, Any] | None = None
+    ingest: dict[str, Any] | None = None
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if sum(source is not None for _, source in self) != 1:
+            raise ValueError("give one of path, simulate and ingest")
+        return self
+
+
+class Variant(Settings):
+    train: tuple[str, ...] = Field(min_length=1)
+    test: str
+    model: str = "hog"
+    set: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies defaults)
+    sweep: dict[str, list[Any]] = {}  # noqa: RUF012
+    train_size: PositiveInt | None = None
+    folds: PositiveInt = 1
+    seeds: tuple[NonNegativeInt, ...] = (0,)
+
+    @model_validator(mode="after")
+    def _leaves_something_to_train_on(self) -> Self:
+        if self.folds == 1 and self.test in self.train:
+            raise ValueError(f"{self.test} is both trained and tested on, so `folds` must exceed 1")
+        return self
+
+
+class Plot(Settings):
+    kind: Literal["roc", "purity", "sweep", "scores"]
+    x: str | None = None
+    variants: tuple[str, ...] | None = None
+
+    @model_validator(mode="after")
+    def _has_its_axis(self) -> Self:
+        if self.kind in ("sweep", "scores") and self.x is None:
+            raise ValueError(f"a {self.kind} plot needs `x`")
+        return self
+
+
+@dataclass(frozen=True)
+class Run:
+    """One fit and its test: a variant at one point of its sweep, with one seed and fold."""
+
+    name: str
+    variant: Variant
+    point: dict[str, Any]
+    config: LinearConfig
+    train_size: int | None
+    fold: int
+
+
+class Study(Settings):
+    data: str = "."
+    ratio: PositiveFloat | None = None
+    tables: dict[str, TableRecipe]
+    variants: dict[str, Variant] = Field(min_length=1)
+    plots: dict[str, Plot] = {}  # noqa: RUF012
+
+    @classmethod
+    def load(cls, name: str | PathLike[str], overrides: Overrides) -> Self:
+        values = override(read_yaml(name, "studies"), overrides)
+        shared = values.pop("each", {})
+        if isinstance(values.get("variants"), dict) and isinstance(shared, dict):
+            variants = values["variants"].items()
+            values["variants"] = {key: shared | v for key, v in variants if isinstance(v, dict)}
+        return cls.parse(values, f"study {name}")
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        for name, variant in self.variants.items():
+            for table in {*variant.train, variant.test} - self.tables.keys():
+                raise ValueError(f"{name}: no table {table!r}; {suggest(table, self.tables)}")
+        for name, plot in self.plots.items():
+            for absent in {*(plot.variants or ())} - self.variants.keys():
+                raise ValueError(f"{name}: no variant {absent!r}; {suggest(absent, self.variants)}")
+        return self
+
+    def runs(self) -> Iterator[Run]:
+        for name, variant in self.variants.items():
+            for point in combinations(variant.sweep):
+                changes = variant.set | point
+                size = changes.pop("train_size", variant.train_size)
+                for seed, fold in product(variant.seeds, range(variant.folds)):
+                    config = LinearConfig.load(variant.model, changes | {"seed": seed})
+                    yield Run(name, variant, point, config, size, fold)

@@ -1,0 +1,191 @@
+"""The jobs on a standalone cluster of two workers, and the verbs through Spark Connect."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import sysconfig
+import time
+import urllib.request
+import venv
+import zipfile
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import psutil
+import pyspark
+import pytest
+
+import lensspark as ls
+from lensspark.models.store import save_model
+from lensspark.spark.jars import delta_jars
+from tests.toys import append, pixels_of, read, rows_of, stamps, write_tile
+
+ROOT = Path(__file__).parents[2]
+BIN = Path(pyspark.__file__).parent / "bin"
+LOOPBACK = {"SPARK_LOCAL_IP": "127.0.0.1", "SPARK_HOME": str(BIN.parent)}
+QUIET = ["--conf", "spark.ui.enabled=false", "--conf", "spark.sql.shuffle.partitions=2"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def wait_for(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            if result := condition():
+                return result
+        time.sleep(0.1)
+    raise TimeoutError
+
+
+@contextmanager
+def running(line, log, **options):
+    with log.open("w") as output:
+        process = psutil.Popen(list(map(str, line)), stdout=output, stderr=output, **options)
+        try:
+            yield process
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                for each in [*process.children(recursive=True), process]:
+                    with suppress(psutil.NoSuchProcess):
+                        each.kill()
+            process.wait()
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """A spark-submit line, for a Python that has our dependencies but not lensspark itself."""
+    folder = tmp_path_factory.mktemp("cluster")
+    venv.create(folder / "env", symlinks=True)
+    (site,) = folder.glob("env/lib/python*/site-packages")
+    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    python = folder / "env/bin/python"
+    assert subprocess.run(
+        [python, "-c", "import lensspark"], cwd=folder, capture_output=True
+    ).returncode
+    with zipfile.ZipFile(folder / "lensspark.zip", "w") as archive:
+        for file in [*ROOT.glob("lensspark/**/*.py"), *ROOT.glob("lensspark/conf/**/*.yml")]:
+            archive.write(file, file.relative_to(ROOT))
+
+    env = os.environ | LOOPBACK | {"XDG_CACHE_HOME": str(folder / "cache")}
+    env |= dict.fromkeys(["PYSPARK_PYTHON", "PYSPARK_DRIVER_PYTHON"], str(python))
+    port, web = free_port(), free_port()
+    master, start = f"spark://127.0.0.1:{port}", [BIN / "spark-class"]
+    with ExitStack() as stack:
+        line = [*start, "org.apache.spark.deploy.master.Master", "-h", "127.0.0.1", "-p", port]
+        env["SPARK_MASTER_OPTS"] = "-Dspark.master.rest.enabled=false"
+        stack.enter_context(running([*line, "--webui-port", web], folder / "master.log", env=env))
+        workers = []
+        for name in "ab":
+            line = [*start, "org.apache.spark.deploy.worker.Worker", master, "-h", "127.0.0.1"]
+            line += ["-c", 1, "-m", "1g", "-d", folder / name, "--webui-port", 0]
+            workers.append(stack.enter_context(running(line, folder / f"{name}.log", env=env)))
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        wait_for(
+            lambda: json.load(opener.open(f"http://127.0.0.1:{web}/json/"))["aliveworkers"] == 2
+        )
+        submit = [BIN / "spark-submit", "--master", master, "--py-files", folder / "lensspark.zip"]
+        yield [*submit, *QUIET], env, workers
+
+
+@pytest.fixture
+def survey(tmp_path, model):
+    """Twenty tiles, so that workers read the headers too, with ten labelled objects on each."""
+    for number in range(20):
+        write_tile(tmp_path / f"tiles/{number}.fits", ra=10 + number, side=800, seed=number)
+    numbers = np.arange(200)
+    objects = {"id": numbers, "ra": 10 + numbers // 10, "dec": (numbers % 10 - 5) / 300}
+    pd.DataFrame(objects | {"label": numbers % 2}).to_csv(tmp_path / "objects.csv", index=False)
+    save_model(model, tmp_path / "model")
+    (tmp_path / "search.yml").write_text(
+        "{images: tiles, catalog: objects.csv, ingest: {size: 24}, cutouts: cutouts,"
+        " model: model, scores: scores, summary: summary.json}"
+    )
+    return tmp_path
+
+
+def assert_scored(folder, model, count=200):
+    cutouts, scores = read(folder / "cutouts"), read(folder / "scores")
+    assert (len(scores), scores.id.tolist()) == (count, cutouts.id.tolist())
+    expected = model.predict([pixels_of(image) for image in cutouts.image])
+    np.testing.assert_allclose(scores.score, expected, rtol=1e-6)
+
+
+def test_the_run_job_on_a_cluster(cluster, survey, model):
+    submit, env, _ = cluster
+    with running(
+        [*submit, ROOT / "jobs/run.py", "search.yml"], survey / "log", env=env, cwd=survey
+    ) as job:
+        assert job.wait(600) == 0, (survey / "log").read_text()[-5000:]
+    assert_scored(survey, model)
+    assert json.loads((survey / "summary.json").read_text())["evaluation"]["lenses"] == 100
+
+
+def test_the_score_job_outlives_a_killed_executor(cluster, tmp_path, model):
+    submit, env, workers = cluster
+    append(tmp_path / "cutouts", rows_of(stamps(3000)), files=30)
+    save_model(model, tmp_path / "model")
+    line = [
+        *submit,
+        ROOT / "jobs/score.py",
+        "cutouts",
+        "--model=model",
+        "--out=scores",
+        "--piece-gb=2e-4",
+    ]
+    with running(line, tmp_path / "log", env=env, cwd=tmp_path) as job:
+        wait_for(lambda: list(tmp_path.glob("scores/_delta_log/*1.json")))
+        (executor,) = workers[0].children()
+        executor.kill()
+        assert job.poll() is None
+        assert job.wait(600) == 0, (tmp_path / "log").read_text()[-5000:]
+    assert "Lost executor" in (tmp_path / "log").read_text()
+    assert_scored(tmp_path, model, 3000)
+
+
+CONNECT_CLIENT = """
+import lensspark as ls
+from pyspark.sql import SparkSession
+
+ls.run("search.yml")
+spark = SparkSession.active()
+assert "connect" in type(spark).__module__
+model = ls.train("cutouts", out="trained", set={"C": 0.01})
+frame = ls.ingest("tiles", catalog="objects.csv", size=24, out="cutouts").where("label = 1")
+assert frame.where(ls.score_udf(model)("image").between(0, 1)).count() == 100
+spark.sql("CREATE SCHEMA survey")
+ls.score(frame, model=model, out="survey.scores")
+scores = ls.score("cutouts", model=model, out="survey.scores")
+assert ls.evaluate(scores).lenses == 20
+ls.export(scores, out="ranked.csv")
+"""
+
+
+def test_every_verb_through_spark_connect(survey, model):
+    port = free_port()
+    env = os.environ | LOOPBACK | {"PYSPARK_PYTHON": sys.executable}
+    settings = {
+        "spark.connect.grpc.binding.address": "127.0.0.1",
+        "spark.connect.grpc.binding.port": port,
+        "spark.databricks.delta.snapshotPartitions": 2,
+    }
+    line = [BIN / "spark-submit", "--master", "local[2]", "--driver-memory", "2g", *QUIET]
+    line += ["--driver-class-path", os.pathsep.join(map(str, delta_jars()))]
+    line += ["--properties-file", ROOT / "conf/spark-defaults.conf"]
+    line += [part for name, value in settings.items() for part in ("--conf", f"{name}={value}")]
+    line += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
+    with running(line, survey / "server.log", env=env, cwd=survey):
+        wait_for(lambda: socket.create_connection(("127.0.0.1", port)).close() is None)
+        env = os.environ | {"SPARK_REMOTE": f"sc://127.0.0.1:{port}"}
+        subprocess.run([sys.executable, "-c", CONNECT_CLIENT], env=env, cwd=survey, check=True)
+    assert_scored(survey, model)
+    ranked = pd.read_csv(survey / "ranked.csv")
+    assert set(ranked.model) == {ls.load_model(survey / "trained").fingerprint}
+    assert (len(ranked), ranked.logit.is_monotonic_decreasing) == (200, True)
