@@ -29,7 +29,7 @@ from lensspark.storage.snapshot import Snapshot, commit, read_snapshot
 from lensspark.storage.writing import write_files
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-DISTINCT_MOCKS = 500
+DISTINCT_MOCKS = 400
 
 
 @contextmanager

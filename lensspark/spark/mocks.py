@@ -20,9 +20,9 @@ from lensspark.spark.ingestion.plan import cutout_schema
 from lensspark.spark.session import count_cores
 from lensspark.spark.stream import Batches, Stream, deal
 from lensspark.spark.tables import Table
-from lensspark.storage.reading import BATCH_BYTES
 from lensspark.storage.rows import cutout_rows
 from lensspark.storage.schemas import assemble, cutout_columns
+from lensspark.storage.writing import BATCH_BYTES
 
 MOCKS = cutout_schema(pa.schema([*cutout_columns("host_id"), *TRUTH]))
 

@@ -13,9 +13,9 @@ from pyspark.sql import SparkSession
 from pyspark.sql import functions as F
 
 from lensspark.errors import InputError
-from lensspark.storage.reading import BATCH_BYTES
 
 _EMBEDDED = "spark.lensspark.embedded"
+_JVM_BATCH_BYTES = 8 << 20
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -45,7 +45,7 @@ def fit_batches(row_bytes: int) -> None:
     """In the embedded session, size the JVM's Parquet batches for rows of `row_bytes`."""
     spark = get_session()
     if spark.conf.get(_EMBEDDED, None):
-        rows = min(4096, max(1, BATCH_BYTES // 4 // row_bytes))
+        rows = min(4096, max(1, _JVM_BATCH_BYTES // 4 // row_bytes))
         spark.conf.set("spark.sql.parquet.columnarReaderBatchSize", rows)
 
 
@@ -99,12 +99,14 @@ def _embedded_settings(jars: list[Path]) -> dict[str, str]:
         "spark.driver.maxResultSize": "0",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
         "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.python.unix.domain.socket.enabled": "true",
+        "spark.python.sql.dataFrameDebugging.enabled": "false",  # four JVM calls for each column
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.sql.warehouse.dir": str(Path(tempfile.gettempdir(), "lensspark-warehouse")),
-        "spark.sql.execution.arrow.maxBytesPerBatch": str(BATCH_BYTES),
+        "spark.sql.execution.arrow.maxBytesPerBatch": str(_JVM_BATCH_BYTES),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
     }
 

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, TypeAlias, TypeVar
 
+import numpy as np
 import pyarrow as pa
 from pyspark import StorageLevel
 from pyspark.sql import DataFrame
@@ -81,6 +82,7 @@ class Stream:
             tasks = get_session().range(tasks, numPartitions=max(tasks, 1))
 
         def run(rows: Batches) -> Iterator[pa.RecordBatch]:
+            _keep_freed_memory()
             yield from produce(rows)
             # A worker collects garbage after each task: 50 ms if it must walk every module.
             gc.collect(1)
@@ -91,6 +93,7 @@ class Stream:
     def reduce(self, summarise: Callable[[Batches], T]) -> list[T]:
         """Run, and return what `summarise` makes of each task's batches."""
         if self.is_slight and isinstance(self.tasks, int):
+            _keep_freed_memory()
             return [summarise(self.produce([pa.record_batch({"id": range(self.tasks)})]))]
         results = self._pickled(lambda batches: [summarise(batches)])
         return [pickle.loads(row[0]) for row in results.collect()]
@@ -147,3 +150,9 @@ def distribute(function: Callable[[Work], T], items: Sequence[Work]) -> list[T]:
     return [
         each for task in Stream(len(shares), iter, pa.schema([])).reduce(apply) for each in task
     ]
+
+
+def _keep_freed_memory() -> None:
+    # glibc gives large blocks back to the system, to be faulted in again for every batch, until it
+    # has seen a larger one freed. This saves a fifth of the time of scoring.
+    np.empty(30 << 20, np.uint8)

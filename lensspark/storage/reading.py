@@ -12,10 +12,8 @@ from lensspark.files import File
 from lensspark.imaging.arrow import IMAGE, LAYOUT, digests, unpack
 from lensspark.imaging.cutouts import Cutouts
 from lensspark.storage.schemas import assemble
-from lensspark.storage.writing import is_sealed
+from lensspark.storage.writing import BATCH_BYTES, is_sealed
 
-# Large enough to spread Python's cost for each batch, small enough to stay in the shared cache.
-BATCH_BYTES = 8 << 20
 _OPENING_COST_BYTES = 1 << 20
 
 

@@ -15,7 +15,10 @@ from lensspark.files import File
 from lensspark.storage.tally import Tally
 
 FILE_PREFIX = "lensspark-"
-_ROW_GROUP_BYTES = 16 << 20
+# Large enough to spread Python's cost for each batch, small enough to stay in the shared cache.
+BATCH_BYTES = 16 << 20
+
+_ROW_GROUP_BYTES = BATCH_BYTES * 3 // 4
 _FILE_BYTES = 512 << 20
 _PROGRESS_SECONDS = 0.25
 _REPETITIVE = ["status", "model", "source", "source_version", "rotations", "format_version", "file"]
@@ -105,7 +108,7 @@ class _Writer:
             compression=dict.fromkeys(flat, "snappy"),
             use_dictionary=_REPETITIVE,
             write_statistics=flat,
-            # Pages close only between writes: small ones keep a page of pixels in the cache.
-            write_batch_size=16 if "image" in self._schema.names else 4096,
+            # One page for each row group's pixels: pyarrow recopies a batch for every page in it.
+            data_page_size=4 * BATCH_BYTES,
             store_schema=False,
         )

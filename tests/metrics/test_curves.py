@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from lensspark.metrics.counts import Counts, count_slots
+from lensspark.metrics.curves import auc, auc_error
 from lensspark.metrics.evaluation import Evaluation
 
 
@@ -45,3 +46,10 @@ def test_brightness_counts_whichever_way_it_separates():
     labels = [1, 1, 0, 0]
     result = Evaluation(Counts.of([4, 3, 2, 1], labels), None, Counts.of([1, 3, 2, 4], labels))
     assert (result.auc, result.brightness_auc, result.ratio) == (1, 0.75, 1)
+
+
+def test_the_auc_error_is_the_scatter_of_repeated_experiments():
+    rng, labels = np.random.default_rng(0), np.arange(300) < 60
+    repeats = [Counts.of(np.round(rng.normal(1.5 * labels), 1), labels) for _ in range(2000)]
+    errors = [auc_error(counts) for counts in repeats]
+    assert np.mean(errors) == pytest.approx(np.std([auc(counts) for counts in repeats]), rel=0.05)

@@ -20,9 +20,9 @@ from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import Plan, cutout_schema, finish, number_pieces, select_where
 from lensspark.spark.session import count_cores, get_session
 from lensspark.spark.stream import Batches, Stream
-from lensspark.storage.reading import BATCH_BYTES
 from lensspark.storage.rows import check_shape, cutout_rows, pixelless_rows
 from lensspark.storage.schemas import cutout_columns
+from lensspark.storage.writing import BATCH_BYTES
 
 Stamp = tuple[str, tuple[File, ...]]
 

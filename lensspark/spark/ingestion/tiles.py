@@ -21,9 +21,9 @@ from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import Plan, cutout_schema, finish, number_pieces, select_where
 from lensspark.spark.session import count_cores
 from lensspark.spark.stream import Batches, Stream, count_tasks, distribute
-from lensspark.storage.reading import BATCH_BYTES
 from lensspark.storage.rows import cutout_rows, pixelless_rows
 from lensspark.storage.schemas import assemble
+from lensspark.storage.writing import BATCH_BYTES
 
 _PLACEMENT = pa.schema(
     {

@@ -1,0 +1,87 @@
+from importlib.resources import files
+
+import pandas as pd
+import pytest
+import yaml
+
+import lensspark as ls
+
+from lensspark.spark import mllib
+from lensspark.workflows.studies.plan import Study
+from tests.toys import append, rows_of, stamps
+
+QUICK = {"max_iterations": 5}
+
+
+def test_a_grid_computes_features_once_for_each_descriptor(tmp_path, monkeypatch):
+    described = []
+    augmentation = mllib.Augmentation
+    monkeypatch.setattr(
+        mllib,
+        "Augmentation",
+        lambda hog, *rest: described.append(hog.cell) or augmentation(hog, *rest),
+    )
+    # One cell has no place for a ring, so the finer descriptor must win.
+    grid = {"C": [0.1, 1], "descriptor.cell": [24, 4]}
+    settings = {"grid": grid, "folds": 2, "descriptor.block": 1, **QUICK}
+
+    model = ls.train(append(tmp_path / "t", rows_of(stamps(100))), out=tmp_path / "m", set=settings)
+
+    tried = model.card.training["grid"]
+    assert (len(tried), sorted(described)) == (4, [4, 4, 24])
+    assert (
+        model.descriptor.cell
+        == max(tried, key=lambda row: row["auc"])["settings"]["descriptor.cell"]
+        == 4
+    )
+
+
+def test_a_study_tabulates_plots_and_resumes(tmp_path, capsys):
+    append(tmp_path / "rings", rows_of(stamps(60)))
+    study = {
+        "tables": {
+            "rings": {"path": "{data}/rings"},
+            "train": {"simulate": {"survey": "lsst10", "count": 40}},
+            "test": {"simulate": {"survey": "lsst10", "count": 60}},
+        },
+        "each": {"set": QUICK},
+        "variants": {
+            "folded": {"train": ["rings"], "test": "rings", "folds": 2},
+            "apart": {"train": ["test"], "test": "train", "sweep": {"train_size": [10, 20]}},
+        },
+        "plots": {
+            "roc": {"kind": "roc"},
+            "purity": {"kind": "purity"},
+            "size": {"kind": "sweep", "x": "train_size"},
+            "radius": {"kind": "scores", "x": "einstein_radius", "variants": ["apart"]},
+        },
+    }
+    (tmp_path / "mine.yml").write_text(yaml.safe_dump(study, sort_keys=False))
+    options = {"out": tmp_path / "out", "set": {"data": str(tmp_path)}}
+
+    summary = ls.study(tmp_path / "mine.yml", **options)
+
+    # Forty of the sixty mocks are the test's own, and so cannot be trained on.
+    assert summary.train_size.tolist() == [30, 10, 20]
+    assert summary.lenses.tolist() == [30, 20, 20]
+    assert summary.auc[0] > 0.8
+    assert len(pd.read_csv(tmp_path / "out/mine/runs.csv")) == 4
+    assert len(list(tmp_path.glob("out/mine/*.png"))) == 4
+    next(tmp_path.glob("out/runs/*.parquet")).unlink()
+    capsys.readouterr()
+    again = ls.study(tmp_path / "mine.yml", **options)
+    assert capsys.readouterr().err.count("Training") == 1
+    pd.testing.assert_series_equal(again.auc, summary.auc)
+
+
+@pytest.mark.parametrize(
+    "preset", [each.name[:-4] for each in files("lensspark").joinpath("conf/studies").iterdir()]
+)
+def test_the_shipped_studies_are_valid(preset):
+    study = Study.load(preset, ())
+    assert {run.name for run in study.runs()} == set(study.variants)
+
+
+def test_a_study_names_a_table_that_it_lacks():
+    with pytest.raises(ls.InputError, match="did you mean 'kids'"):
+        Study.load("real-sky", {"variants.kids hog.test": "kidz"})
