@@ -1,6 +1,6 @@
 """Time for each cutout, and the driver's memory, as a table grows a hundredfold.
 
-The stamps are small enough for the largest table (11 GB) to stay in the page cache, as the others do.
+The stamps are small enough for even the largest table, 11 GB, to fit in the page cache.
 """
 
 import psutil
@@ -17,7 +17,7 @@ def measure() -> list[Ratio]:
     runtime = get_session()._jvm.Runtime.getRuntime()
     model, each, rows = hog_model(SIZE), {}, 0
     print(
-        "| Cutouts | Seconds | Python driver, peak MB | JVM heap in use after, MB |\n|---|---|---|---|"
+        "| Cutouts | Seconds | Driver's Python, peak MB | JVM heap after, MB |\n|---|---|---|---|"
     )
     with scratch() as folder:
         for count in COUNTS:
@@ -30,9 +30,8 @@ def measure() -> list[Ratio]:
             each[count] = seconds / count
             runtime.gc()
             heap = (runtime.totalMemory() - runtime.freeMemory()) / 2**20
-            print(
-                f"| {count:,} | {seconds:.2f} | {peak_megabytes(psutil.Process()):.0f} | {heap:.0f} |"
-            )
+            python = peak_megabytes(psutil.Process())
+            print(f"| {count:,} | {seconds:.2f} | {python:.0f} | {heap:.0f} |")
     print()
     middle = COUNTS[1]
     return [

@@ -41,7 +41,8 @@ def print_table(ratios: Iterable[Ratio]) -> None:
         print(
             f"| {ratio.work} | {ratio.beside} | {_duration(ratio.ours_seconds)} "
             f"| {_duration(ratio.theirs_seconds)} | {_three_figures(ratio.speedup)}× "
-            f"| {_three_figures(ratio.target)}× | {'yes' if ratio.speedup >= ratio.target else 'no'} |"
+            f"| {_three_figures(ratio.target)}× "
+            f"| {'yes' if ratio.speedup >= ratio.target else 'no'} |"
         )
 
 

@@ -1,4 +1,4 @@
-"""From a table of 20,000 mocks to a fitted model, beside scikit-image in a UDF and default MLlib."""
+"""From 20,000 stored mocks to a model, beside scikit-image in a UDF and default MLlib."""
 
 import numpy as np
 import pandas as pd

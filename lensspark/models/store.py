@@ -53,7 +53,7 @@ def check_model_folder(folder: Path) -> None:
 
 
 def save_model(model: Model, folder: Path) -> None:
-    """Write `model`. An earlier model in `folder` stays whole until the new card replaces its own."""
+    """Write `model`. An earlier one in `folder` stays whole until the new card replaces its own."""
     check_model_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     weights, draft = folder / _weights_name(model.fingerprint), folder / f".{CARD}"
@@ -68,7 +68,7 @@ def save_model(model: Model, folder: Path) -> None:
 
 @dataclass(frozen=True)
 class Parcel:
-    """A model on its way to the workers, each of which builds it once however many tasks it runs."""
+    """A model on its way to the workers, each of which builds it once for all its tasks."""
 
     fingerprint: str
     card: str = field(compare=False)

@@ -65,7 +65,7 @@ def evaluate_stream(
 
 
 def choose_model(present: set[str], wanted: str | None, origin: str) -> None:
-    """Refuse unless `wanted`, or the lack of it, singles out one of the models in a table."""
+    """Refuse unless `wanted`, or the lack of it, singles out one of a table's models."""
     chosen = [name for name in present if name.startswith(wanted or "")]
     listed = ", ".join(sorted(present)) or "none"
     if len(chosen) > 1:

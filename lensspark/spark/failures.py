@@ -16,7 +16,7 @@ _NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND.*delta|DELTA_CONFIGURE_SPARK_SESS
 
 @contextmanager
 def plain_errors() -> Iterator[None]:
-    """Raise InputError for the failures that a user can mend, wherever in the cluster they arose."""
+    """Raise InputError for failures that a user can mend, wherever in the cluster they arose."""
     try:
         yield
     except InputError:

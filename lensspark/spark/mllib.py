@@ -6,6 +6,7 @@ from functools import partial, reduce
 
 import numpy as np
 import pyarrow as pa
+from pyspark import StorageLevel
 from pyspark.ml.classification import LogisticRegression, LogisticRegressionModel
 from pyspark.ml.functions import array_to_vector, vector_to_array
 from pyspark.sql import DataFrame
@@ -42,7 +43,9 @@ class Features(ExitStack):
         self._augmentation = Augmentation(config.descriptor, self._input.shape, config.rotations)
         step = partial(_describe, preprocessing=self._input, augmentation=self._augmentation)
         frames = [rows.then(step, _SAMPLES).frame() for rows in labelled.streams()]
-        self._samples = self.enter_context(kept(reduce(DataFrame.union, frames)))
+        # On disk, since MLlib fills the memory with its own copy, in doubles.
+        samples = kept(reduce(DataFrame.union, frames), StorageLevel.DISK_ONLY)
+        self._samples = self.enter_context(samples)
 
     def compute(self) -> None:
         """Do now what the first fit would, so that fits can be timed alike."""

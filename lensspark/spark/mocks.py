@@ -1,4 +1,4 @@
-"""Streams of mock cutouts. Each row depends on its seed and number, not on the task that makes it."""
+"""Streams of mock cutouts. A row depends on its seed and number, not on the task that makes it."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -130,7 +130,7 @@ def _mark(file: File) -> str:
 
 @contextmanager
 def _compare(table: Table, scorer: Scorer, output: Output, is_complete: bool) -> Iterator[_Work]:
-    """Compare rows. `is_complete` says that `table` is the whole source, so absence means deletion."""
+    """Compare rows. If `table` is the complete source, a row that it lacks has been deleted."""
     model = scorer.parcel.fingerprint
     scores = output.stored.frame().where(F.col("model") == model) if output.stored else None
     if scores is None or scores.isEmpty():

@@ -57,7 +57,7 @@ class Stream:
         schema: pa.Schema,
         nbytes: int,
     ) -> Self:
-        """Have workers `read` the shares that `divide(number of tasks)` makes of `nbytes` of work."""
+        """Have workers `read` the shares that `divide(tasks)` makes of `nbytes` of work."""
         shares = divide(1 if is_slight(nbytes) else count_tasks(nbytes))
 
         def produce(numbers: Batches) -> Batches:
@@ -129,16 +129,18 @@ def deal(items: Sequence[T], shares: int) -> list[Sequence[T]]:
 
 
 @contextmanager
-def kept(frame: DataFrame) -> Iterator[DataFrame]:
+def kept(
+    frame: DataFrame, level: StorageLevel = StorageLevel.MEMORY_AND_DISK
+) -> Iterator[DataFrame]:
     """`frame`, computed once however often the block uses it."""
     try:
-        yield frame.persist(StorageLevel.MEMORY_AND_DISK)
+        yield frame.persist(level)
     finally:
         frame.unpersist()
 
 
 def distribute(function: Callable[[Work], T], items: Sequence[Work]) -> list[T]:
-    """`function` of each item, in order: in the workers, unless there are too few to repay a job."""
+    """`function` of each item, in order: in the workers, unless they are too few for a job."""
     if len(items) <= _NOT_WORTH_A_JOB:
         return list(map(function, items))
     shares = deal(items, count_cores())

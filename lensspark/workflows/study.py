@@ -7,6 +7,7 @@ import pandas as pd
 import pyarrow as pa
 
 from lensspark.catalog.writing import write_rows
+from lensspark.errors import InputError
 from lensspark.settings import Overrides
 from lensspark.spark.failures import plain_errors
 from lensspark.workflows.studies.plan import Study
@@ -31,6 +32,8 @@ def study(
     """
     plan, shared = Study.load(file, set), Path(out).expanduser()
     runs = list(plan.runs())
+    if not runs:
+        raise InputError(f"{file} has no variants; add some, or run a study that extends it")
     folder = shared / Path(file).stem
     with Runner(plan, shared) as runner:
         results = [Result(run, runner.scores(run).to_pandas()) for run in runs]

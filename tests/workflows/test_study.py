@@ -5,7 +5,6 @@ import pytest
 import yaml
 
 import lensspark as ls
-
 from lensspark.spark import mllib
 from lensspark.workflows.studies.plan import Study
 from tests.toys import append, rows_of, stamps

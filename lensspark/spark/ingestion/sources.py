@@ -58,7 +58,7 @@ def make_plan(
         if not (could_be_tiles and options.size):
             remedy = "; to cut tiles by position, give --size" if could_be_tiles else ""
             raise InputError(
-                f"no file is named after an id in the catalogue (the first file is {files[0].name}, "
+                f"no file is named after an id in the catalogue (the first is {files[0].name}, "
                 f"and ids are from {roles.get('id', 'the positions')!r}); choose the column with "
                 f"--id-col, or give --bands if names end in a band{remedy}"
             )

@@ -31,7 +31,7 @@ _WITHOUT_CATALOG = cutout_columns("ra", "dec", "label", "group")
 
 
 def name_stamps(files: list[File], ids: Stream | None, options: IngestOptions) -> list[Stamp]:
-    """Each object's files, under whichever form of their name most of `ids` have. [] if none does."""
+    """Each object's files, under the form of their name that most `ids` have; [] if none does."""
     stamps = group_stamps(files, options.bands)
     if ids is None:
         return stamps

@@ -71,7 +71,7 @@ class Study(Settings):
     data: str = "."
     ratio: PositiveFloat | None = None
     tables: dict[str, TableRecipe]
-    variants: dict[str, Variant] = Field(min_length=1)
+    variants: dict[str, Variant] = {}  # noqa: RUF012
     plots: dict[str, Plot] = {}  # noqa: RUF012
 
     @classmethod
