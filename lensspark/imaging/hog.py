@@ -1,9 +1,8 @@
 """Histograms of oriented gradients (Dalal & Triggs 2005), equal to scikit-image's."""
 
-from collections.abc import Callable
 from functools import lru_cache
 from math import prod
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,15 +11,12 @@ from pydantic import Field
 from lensspark.errors import InputError
 from lensspark.imaging import hog_blocks
 from lensspark.imaging.cutouts import Floats, Pixels
+from lensspark.imaging.descriptor import Descriptor, Projector, Shape
 from lensspark.imaging.hog_blocks import Positions
 from lensspark.imaging.hog_cells import cell_histograms
-from lensspark.settings import Settings
-
-Shape: TypeAlias = tuple[int, ...]
-Projector: TypeAlias = Callable[[Pixels], NDArray[np.float64]]
 
 
-class Hog(Settings):
+class Hog(Descriptor):
     """The descriptor of `skimage.feature.hog`, for batches of finite, stretched images.
 
     It differs from scikit-image's only for a gradient that is on a bin's edge to within rounding.
@@ -43,18 +39,12 @@ class Hog(Settings):
 
     def crop(self, size: int) -> int:
         """The largest side up to `size` pixels that the cells tile."""
-        self.length((1, size, size))
-        return size - size % self.cell
+        return super().crop(size) - size % self.cell
 
     def length(self, shape: Shape) -> int:
-        """How many features an image shaped (band, y, x) has."""
         return prod(_feature_axes(self, shape))
 
-    def describe(self, images: Pixels, turns: int = 1) -> Floats:
-        """The features of images (n, band, y, x), as float32 (n, turns, features).
-
-        `turns` is 1 or 4. Turn k describes the image after `np.rot90(image, k, axes=(-2, -1))`.
-        """
+    def _describe(self, images: Pixels, turns: int) -> Floats:
         parts = []
         for sweep in _plan_sweeps(self, images.shape[1:], turns):
             part = np.empty((len(images), sweep.order.size), np.float32)
@@ -62,23 +52,11 @@ class Hog(Settings):
             parts.append(part.reshape(len(images), *sweep.order.shape))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
-    def projector(self, weights: NDArray[Any], shape: Shape, turns: int) -> Projector:
-        """A function from images (n, *shape) to the mean over turns of features · `weights`.
-
-        It gives float64 (n,), and never stores the features.
-        """
-        shape = tuple(shape)
-        if weights.shape != (self.length(shape),):
-            raise InputError(
-                f"weights shaped {weights.shape} do not fit the {self.length(shape)} HOG features "
-                f"of images shaped {shape}; use the settings that they were trained with"
-            )
+    def _projector(self, weights: NDArray[Any], shape: Shape, turns: int) -> Projector:
         sweeps = _plan_sweeps(self, shape, turns)
         folded = [sweep.fold(weights / turns) for sweep in sweeps]
 
         def project(images: Pixels) -> NDArray[np.float64]:
-            if images.shape[1:] != shape:
-                raise InputError(f"images are shaped {images.shape[1:]}; crop them to {shape}")
             products = np.zeros(len(images))
             for sweep, sweep_weights in zip(sweeps, folded, strict=True):
                 hog_blocks.project(*sweep.blocks(images), sweep_weights, products)
@@ -131,8 +109,6 @@ class _Sweep:
 
 @lru_cache(maxsize=32)
 def _plan_sweeps(hog: Hog, shape: Shape, turns: int) -> list[_Sweep]:
-    if turns not in (1, 4):
-        raise InputError(f"turns={turns}: use 1 or 4")
     _, height, width = shape
     if height % hog.cell == width % hog.cell == 0:
         return [_Sweep(hog, shape, first_turn=0, turns=turns)]

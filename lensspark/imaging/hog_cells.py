@@ -1,7 +1,6 @@
 """HOG's first half: from pixels to each cell's histogram of gradient orientations.
 
-A pack of eight stamps is described at once, one in each lane of a vector. So the code reads as if
-for one stamp, its vectors are full for any size of cell, and no stamp affects another's result.
+A pack of eight stamps is described at once (see `packs.py`).
 
 No angle is ever computed. A gradient's `slope`, −cot(angle), rises with its angle from 0° to 180°.
 Each cell sums the magnitudes at or above every bin edge's slope, and a bin is a difference of sums.
@@ -14,6 +13,7 @@ from numba import float32, intp
 
 from lensspark.imaging.cutouts import Floats, Pixels
 from lensspark.imaging.jit import BATCH, as_batch, inlined, kernel, subroutine
+from lensspark.imaging.packs import count_packs, read_row
 from lensspark.imaging.simd import (
     LANES,
     VECTOR,
@@ -21,11 +21,9 @@ from lensspark.imaging.simd import (
     Vectors,
     full,
     hypot,
-    load,
     registers,
     sqrt,
     store,
-    transpose,
     where,
 )
 
@@ -40,7 +38,7 @@ def cell_histograms(images: Pixels, cell: int, bins: int, binnings: int, groups:
     The first binning starts at 0°; the second, if `binnings` is 2, half a bin further on.
     """
     n, _, height, width = images.shape
-    shape = -(-n // LANES), groups, height // cell, width // cell, binnings, bins, LANES
+    shape = count_packs(n), groups, height // cell, width // cell, binnings, bins, LANES
     histograms = np.empty(shape, np.float32)
     _fill_histograms(as_batch(images), cell, _edge_slopes(bins, binnings), histograms)
     return histograms
@@ -64,19 +62,12 @@ def _mirror(position: int, side: int) -> int:
 @subroutine
 def _read_strip(images: Floats, pack: int, group: int, top: int, strip: Vectors) -> None:
     """Fill `strip` (band, y, x) with one row of a pack's cells and a rim of one pixel."""
-    n, _, height, width = images.shape
+    _, _, height, width = images.shape
     bands, rows, _ = strip.shape
     for band in range(bands):
         for row in range(rows):
             y = _mirror(top + row - 1, height)
-            for x in range(0, width, LANES):
-                tile = registers(LANES)
-                for lane in range(LANES):
-                    stamp = min(pack * LANES + lane, n - 1)
-                    tile[lane] = load(images, (stamp, group * bands + band, y, x))
-                transpose(tile)
-                for step in range(LANES):
-                    strip[band, row, np.uintp(1 + x + step)] = tile[step]
+            read_row(images, pack, group * bands + band, y, strip[band, row, 1:])
             strip[band, row, 0] = strip[band, row, 1 + _mirror(-1, width)]
             strip[band, row, 1 + width] = strip[band, row, 1 + _mirror(width, width)]
 

@@ -124,7 +124,7 @@ def test_crop_is_the_largest_size_that_cells_tile():
         (lambda: Hog().crop(7), "cell=8"),
         (lambda: Hog().describe(noise(1, 1, 8, 8)), "block=2"),
         (lambda: Hog().describe(noise(1, 1, 16, 16), 2), "turns=2"),
-        (lambda: Hog().projector(np.ones(35), (1, 16, 16), 1), "36 HOG features"),
+        (lambda: Hog().projector(np.ones(35), (1, 16, 16), 1), "36 hog features"),
         (lambda: Hog().projector(np.ones(36), (1, 16, 16), 1)(noise(1, 1, 24, 24)), "crop them"),
     ],
 )
