@@ -1,21 +1,30 @@
-"""HOG for each stamp on one thread, beside scikit-image and OpenCV: `python -m benchmarks.hog`."""
+"""HOG beside scikit-image and OpenCV, and polar HOG beside HOG: `python -m benchmarks.hog`."""
 
 import numpy as np
 
 from benchmarks.baselines import numpy_stretch, opencv_hog, skimage_hog
 from benchmarks.timing import Ratio, best_of, print_table
+from lensspark.imaging.cutouts import crop_centre
+from lensspark.imaging.descriptor import Descriptor
 from lensspark.imaging.hog import Hog
+from lensspark.imaging.polar_hog import PolarHog
 from lensspark.imaging.stretch import Stretch
 
 STAMPS_BY_SIZE = {45: 128, 100: 32, 300: 8}  # A batch is 1 to 3 MB.
 
 
 def measure() -> list[Ratio]:
-    """Seconds for each stamp, for HOG alone and with the stretch on both sides."""
-    return [ratio for size, n in STAMPS_BY_SIZE.items() for ratio in _measure_size(size, n)]
+    """Seconds for each stamp on one thread."""
+    return [
+        ratio
+        for compare in (_measure_hog, _measure_polar_hog)
+        for size, n in STAMPS_BY_SIZE.items()
+        for ratio in compare(size, n)
+    ]
 
 
-def _measure_size(size: int, n: int) -> list[Ratio]:
+def _measure_hog(size: int, n: int) -> list[Ratio]:
+    """HOG alone, and with the stretch on both sides."""
     hog, stretch = Hog(), Stretch()
     pixels = _galaxies(size, n)
     images = stretch.apply(pixels)
@@ -38,6 +47,23 @@ def _measure_size(size: int, n: int) -> list[Ratio]:
     return [
         Ratio(work, beside, ours[work], time(theirs, 20), target)
         for work, beside, target, theirs in baselines
+    ]
+
+
+def _measure_polar_hog(size: int, n: int) -> list[Ratio]:
+    """From stretched pixels to scores. Polar HOG's one turn serves for all four."""
+    images = Stretch().apply(_galaxies(size, n))
+
+    def time(descriptor: Descriptor, turns: int) -> float:
+        cropped = crop_centre(images, descriptor.crop(size))
+        shape = cropped.shape[1:]
+        project = descriptor.projector(np.ones(descriptor.length(shape)), shape, turns)
+        return best_of(lambda: project(cropped), 200) / n
+
+    ours = time(PolarHog(), 4)
+    return [
+        Ratio(f"Polar HOG's scores, {size} px", beside, ours, time(Hog(), turns), target=1)
+        for beside, turns in [("our HOG, one turn", 1), ("our HOG, four turns", 4)]
     ]
 
 

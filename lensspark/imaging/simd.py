@@ -147,6 +147,11 @@ def at_most(builder: Any, x: Vector, limit: Vector) -> Vector:
     return builder.select(builder.fcmp_ordered("<", x, limit), x, limit)
 
 
+@_lanewise(VECTOR(VECTOR, VECTOR))
+def at_least(builder: Any, x: Vector, limit: Vector) -> Vector:
+    return builder.select(builder.fcmp_ordered(">", x, limit), x, limit)
+
+
 @_lanewise(types.int64(_MASK))
 def count_true(builder: Any, mask: Vector) -> Any:
     return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64)))
