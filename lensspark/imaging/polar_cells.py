@@ -48,7 +48,7 @@ def cell_statistics(grids: Floats, scales: range) -> Floats:
 def _across(grid: Vectors, ring: int, sector: int) -> tuple[Vector, Vector]:
     """The inner and outer neighbours. The first and last rings repeat beyond the grid."""
     inner, outer = max(ring - 1, 0), min(ring + 1, len(grid) - 1)
-    return grid[inner, sector], grid[outer, sector]
+    return grid[np.uintp(inner), sector], grid[np.uintp(outer), sector]
 
 
 @inlined
@@ -56,7 +56,7 @@ def _along(grid: Vectors, ring: int, sector: int) -> tuple[Vector, Vector]:
     """The neighbours on either side, in the same ring."""
     last = grid.shape[1] - 1
     before, after = sector - 1 if sector else last, sector + 1 if sector < last else 0
-    return grid[ring, np.uintp(before)], grid[ring, np.uintp(after)]
+    return grid[np.uintp(ring), np.uintp(before)], grid[np.uintp(ring), np.uintp(after)]
 
 
 @subroutine

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from lensspark.errors import InputError
+from lensspark.imaging.centring import recentre
 from lensspark.imaging.cutouts import Floats, Pixels
 from lensspark.imaging.descriptor import Descriptor, Projector, Shape
 from lensspark.imaging.polar_cells import cell_statistics, count_statistics
@@ -15,17 +16,18 @@ from lensspark.imaging.stretch import Stretch
 
 
 class PolarHog(Descriptor):
-    """A descriptor for arcs around a centred galaxy, which turns and mirrors do not change.
+    """A descriptor for arcs around a galaxy, which turns and mirrors do not change.
 
-    The stamp's inscribed circle is resampled to rings and sectors, where an arc is a straight
-    ridge. Each of a few scales gives four views: the light, its lopsided part (the excess over the
-    opposite side, which removes the galaxy), and the radial ridges of both. In each view, every
-    two rings give the mean and the peak of the gradient in five directions, from outward to
+    The stamp is shifted to its galaxy's peak and resampled to rings and sectors, where an arc is a
+    straight ridge. Each of a few scales gives four views: the light, its lopsided part (the excess
+    over the opposite side, which removes the galaxy), and the radial ridges of both. In each view,
+    every two rings give the mean and the peak of the gradient in five directions, from outward to
     inward, and the mean, highest and lowest value. An arcsinh puts these on one scale.
 
     Several bands are described by their mean, and by the differences of neighbouring bands.
 
     Attributes:
+        max_shift: How many pixels from the middle, along each axis, the galaxy's peak is sought.
         ring_growth: A ring's width as a share of its radius, where that exceeds a pixel.
         sectors: Samples around each ring, at the finest scale.
         scales: How many. Each has half the rings and sectors of the one before.
@@ -35,10 +37,11 @@ class PolarHog(Descriptor):
     is_invariant: ClassVar[bool] = True
 
     kind: Literal["polar-hog"] = "polar-hog"
+    max_shift: float = Field(default=2.5, ge=0, le=32)
     ring_growth: float = Field(default=0.14, ge=0, le=1)
-    sectors: int = Field(default=48, ge=1, le=1024)
+    sectors: int = Field(default=32, ge=1, le=1024)
     scales: int = Field(default=3, ge=2, le=8)
-    softening: float = Field(default=0.02, gt=0)
+    softening: float = Field(default=0.01, gt=0)
 
     def length(self, shape: Shape) -> int:
         bands, height, width = shape
@@ -68,7 +71,8 @@ class PolarHog(Descriptor):
 
     def _describe_packs(self, images: Pixels) -> Floats:
         """The features of images (n, band, y, x), as (pack, feature, lane)."""
-        grids = resample(images, self._edges(images.shape[1:]), self.sectors)
+        centred = recentre(images, self.max_shift) if self.max_shift else images
+        grids = resample(centred, self._edges(images.shape[1:]), self.sectors)
         planes = [grids.mean(axis=0), *np.diff(grids, axis=0)] if len(grids) > 1 else grids
         parts = map(cell_statistics, planes, self._scales_by_plane(len(grids)))
         statistics = np.concatenate(list(parts), axis=1)

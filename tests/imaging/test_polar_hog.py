@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 from lensspark.errors import InputError
+from lensspark.imaging.centring import recentre
 from lensspark.imaging.polar_grid import resample, ring_edges
 from lensspark.imaging.polar_hog import PolarHog
 
@@ -17,9 +18,12 @@ CASES = [
     (PolarHog(), (3, 64, 64)),
     (PolarHog(), (2, 30, 37)),
     (PolarHog(), (1, 300, 300)),
-    (PolarHog(ring_growth=0, sectors=8, scales=2, softening=1), (5, 7, 7)),
+    (PolarHog(max_shift=0, ring_growth=0, sectors=8, scales=2, softening=1), (5, 7, 7)),
     (PolarHog(ring_growth=0.05, sectors=64, scales=4), (1, 45, 45)),
 ]
+
+
+ROUNDING = 1e-3  # Features run up to about 6.
 
 
 def noise(*shape, seed=0):
@@ -67,7 +71,7 @@ def reference_statistics(view):
 
 
 def reference(polar, image):
-    image = image.astype(float)
+    image = recentre(image[None], polar.max_shift)[0].astype(float)
     edges = ring_edges(min(image.shape[1:]), polar.ring_growth)
     statistics = []
     for is_colour, plane in enumerate([image.mean(axis=0), *np.diff(image, axis=0)]):
@@ -89,7 +93,7 @@ def test_features_equal_the_plain_reference(polar, shape):
     features = polar.describe(images)
     assert features.dtype == np.float32
     assert features.shape == (3, 1, polar.length(shape))
-    assert_allclose(features[:, 0], [reference(polar, image) for image in images], atol=1e-4)
+    assert_allclose(features[:, 0], [reference(polar, image) for image in images], atol=ROUNDING)
 
 
 @pytest.mark.parametrize(("polar", "shape"), CASES)
@@ -99,8 +103,8 @@ def test_turns_and_mirrors_change_nothing(polar, shape):
     assert polar.is_invariant
     for turn in range(4):
         turned = np.rot90(images, turn, axes=(2, 3))
-        assert_allclose(polar.describe(turned)[:, 0], features[:, turn], atol=1e-4)
-        assert_allclose(polar.describe(turned[..., ::-1])[:, 0], features[:, turn], atol=1e-4)
+        assert_allclose(polar.describe(turned)[:, 0], features[:, turn], atol=ROUNDING)
+        assert_allclose(polar.describe(turned[..., ::-1])[:, 0], features[:, turn], atol=ROUNDING)
 
 
 @pytest.mark.parametrize("turns", [1, 4])
@@ -146,6 +150,16 @@ def test_a_spot_lands_in_its_ring_and_sector():
     image[0, 0, 20 + 9, 20 - 4] = 1  # 9.8 px out, at 114°.
     grid = resample(image, (0, 4, 8, 12, 20), sectors=8)[0, 0, :, :, 0]
     assert np.argwhere(grid > 1e-6).tolist() == [[2, 2]]
+
+
+def test_an_off_centre_galaxy_is_described_more_like_a_centred_one():
+    y, x = np.indices((41, 41)) - 20
+    images = np.array([[3 * np.exp(-np.hypot(y, x - offset) / 4)] for offset in (0, 1)])
+    shifted, unshifted = (
+        np.linalg.norm(np.subtract(*PolarHog(max_shift=limit).describe(images)))
+        for limit in (2.5, 0)
+    )
+    assert shifted < unshifted / 4
 
 
 def galaxies_with_a_streak(is_arc, seed):
