@@ -35,6 +35,11 @@ class Descriptor(Settings):
         self.length((1, size, size))
         return size
 
+    def symmetries(self, shape: Shape) -> NDArray[np.uintp]:
+        """The turns that only reorder the features of images (band, y, x), each as that order."""
+        unchanged = np.arange(self.length(shape), dtype=np.uintp)
+        return np.tile(unchanged, (4 if self.is_invariant else 1, 1))
+
     def describe(self, images: Pixels, turns: int = 1) -> Floats:
         """The features of images (n, band, y, x), as float32 (n, turns, features).
 

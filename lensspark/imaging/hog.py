@@ -52,6 +52,14 @@ class Hog(Descriptor):
             parts.append(part.reshape(len(images), *sweep.order.shape))
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=1)
 
+    def symmetries(self, shape: Shape) -> NDArray[np.uintp]:
+        """All four turns or, with an odd number of bins, none and the half turn.
+
+        The images are square, and the cells tile them.
+        """
+        (sweep,) = _plan_sweeps(self, shape, 4)
+        return sweep.order[:: 1 + self.orientations % 2]
+
     def _projector(self, weights: NDArray[Any], shape: Shape, turns: int) -> Projector:
         sweeps = _plan_sweeps(self, shape, turns)
         folded = [sweep.fold(weights / turns) for sweep in sweeps]

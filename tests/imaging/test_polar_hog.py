@@ -100,7 +100,7 @@ def test_features_equal_the_plain_reference(polar, shape):
 def test_turns_and_mirrors_change_nothing(polar, shape):
     images = noise(2, *shape)
     features = polar.describe(images, 4)
-    assert polar.is_invariant
+    assert_array_equal(polar.symmetries(shape), [np.arange(polar.length(shape))] * 4)
     for turn in range(4):
         turned = np.rot90(images, turn, axes=(2, 3))
         assert_allclose(polar.describe(turned)[:, 0], features[:, turn], atol=ROUNDING)
