@@ -14,3 +14,7 @@ rotations: 4              # train on four quarter turns of each cutout, or on 1
 holdout: 0.2              # the share kept out of training, for the printed metrics
 neighbour_radius: 10      # arcseconds within which objects stay on one side of a split
 seed: 0                   # chooses the split
+max_iterations: 300       # of L-BFGS; a note says when the fit stops here
+tolerance: 1.0e-6
+grid: {}                  # settings to cross-validate, such as {descriptor.cell: [4, 8], C: [1, 10]}
+folds: 5                  # for the grid

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lensspark.imaging.cutouts import Floats
-from lensspark.models.linear import Descriptor
+from lensspark.imaging.descriptor import Descriptor
 
 
 class Augmentation:

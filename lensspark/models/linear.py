@@ -3,30 +3,47 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from os import PathLike
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, SerializeAsAny, field_validator
 
 from lensspark.errors import InputError, Unusable
 from lensspark.imaging.cutouts import Cutouts, Floats, Layout
+from lensspark.imaging.descriptor import Descriptor
 from lensspark.imaging.hog import Hog
+from lensspark.imaging.polar_hog import PolarHog
+from lensspark.imaging.radial_profile import RadialProfile
 from lensspark.imaging.simd import LANES
 from lensspark.imaging.stretch import Stretch
 from lensspark.models.base import Card, Logits, Model, Tensors
 from lensspark.models.inputs import Preprocessing
-from lensspark.settings import Overrides, Settings, override, read_yaml
+from lensspark.settings import Overrides, Settings, override, read_yaml, suggest
 
 # Stretched pixels should still be in the cache when the descriptor reads them.
 _CHUNK_BYTES = 3 << 19
 
 
-Descriptor: TypeAlias = Hog
+_DESCRIPTORS: dict[str, type[Descriptor]] = {
+    "hog": Hog,
+    "polar-hog": PolarHog,
+    "radial-profile": RadialProfile,
+}
 
 
 class LinearArchitecture(Settings):
-    descriptor: Descriptor = Hog()
+    descriptor: SerializeAsAny[Descriptor] = Hog()
+
+    @field_validator("descriptor", mode="before")
+    @classmethod
+    def _choose_kind(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        kind = str(values.get("kind", "hog"))
+        if kind not in _DESCRIPTORS:
+            raise ValueError(f"unknown kind {kind!r}; {suggest(kind, _DESCRIPTORS)}")
+        return _DESCRIPTORS[kind].parse(values, kind)
 
 
 class LinearConfig(LinearArchitecture):

@@ -75,7 +75,7 @@ def choose_model(present: set[str], wanted: str | None, origin: str) -> None:
 
 
 def rows_of_model(batch: pa.RecordBatch, model: str | None, present: set[str]) -> pa.RecordBatch:
-    """The rows of the model whose fingerprint starts with `model`. Adds all it sees to `present`."""
+    """The rows whose fingerprint starts with `model`. Adds every fingerprint to `present`."""
     if "model" not in batch.schema.names:
         return batch
     names = batch["model"].cast(pa.string())
