@@ -92,7 +92,7 @@ def simulate(
     format: Format = None,
 ) -> None:
     """Make mock lenses and non-lenses, or paint arcs on real cutouts."""
-    options = dict(locals(), set=set or ())
+    options = dict(locals())
     from lensspark.workflows.simulate import run_simulate
 
     print(run_simulate(**options))
@@ -108,7 +108,7 @@ def train(
     """Train a model, and print its hold-out metrics."""
     from lensspark.workflows.train import train
 
-    train(table, out=out, model=model, set=set or ())
+    train(table, out=out, model=model, set=set)
 
 
 @app.command()
@@ -175,7 +175,7 @@ def run(
     """Ingest, score and evaluate what is new, and print a JSON summary."""
     from lensspark.workflows.run import run
 
-    print(json.dumps(run(config, set=set or ()), indent=2))
+    print(json.dumps(run(config, set=set), indent=2))
 
 
 @app.command()
@@ -187,7 +187,7 @@ def study(
     """Train variants over seeds and folds; tabulate and plot their metrics. It resumes."""
     from lensspark.workflows.study import study
 
-    study(file, out=out, set=set or ())
+    study(file, out=out, set=set)
 
 
 def main(arguments: list[str] | None = None) -> None:

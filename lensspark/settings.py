@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from lensspark.errors import InputError
 
-Overrides: TypeAlias = Mapping[str, Any] | Iterable[str]
+Overrides: TypeAlias = Mapping[str, Any] | Iterable[str] | None
 
 
 class Settings(BaseModel):
@@ -88,8 +88,7 @@ def _read_one(name: str | PathLike[str], presets: str | None) -> dict[str, Any]:
 
 def override(values: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
     """`values` with dotted keys replaced, from a mapping or from "KEY=VALUE" strings."""
-    if isinstance(overrides, str):
-        overrides = [overrides]
+    overrides = [overrides] if isinstance(overrides, str) else overrides or ()
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_split_pair, overrides)
     result = dict(values)
     for key, value in pairs:

@@ -34,7 +34,8 @@ class Augmentation:
         if len(self._norms) == features.shape[-1]:
             return features
         sums: Floats = np.add.reduce([features.take(each, axis=2) for each in self._members])
-        return sums * (self._norms / len(self._members))
+        sums *= self._norms / len(self._members)
+        return sums
 
     def unfold(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
         """A weight for each feature, from one for each set."""

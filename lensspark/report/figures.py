@@ -61,7 +61,7 @@ def scores_against(rankings: Mapping[str, pd.DataFrame], column: str) -> Figure:
     for axes, (name, rows) in zip(panels, rankings.items(), strict=True):
         lenses = rows[rows.label == 1].dropna(subset=column).sort_values(column)
         points = np.column_stack([lenses[column], sigmoid(lenses.logit.to_numpy())])
-        axes.scatter(*points.T, s=4, alpha=0.35, linewidths=0)
+        axes.scatter(points[:, 0], points[:, 1], s=4, alpha=0.35, linewidths=0)
         if len(points) >= _BINS:
             medians = [np.median(part, axis=0) for part in np.array_split(points, _BINS)]
             axes.plot(*np.transpose(medians), color="black", marker="o", label="median")

@@ -13,7 +13,7 @@ from lensspark.storage.schemas import check_format, cutout_columns
 _SAMPLED = cutout_columns("format_version").append(pa.field("image", LAYOUT))
 
 
-def open_cutouts(source: TableLike, columns: Collection[str]) -> Table:
+def open_cutouts(source: TableLike, columns: Collection[str] | None = None) -> Table:
     """As `open_table`, refusing a table without our `id` and `image` columns."""
     table = open_table(source, columns)
     if not is_cutout_table(table):

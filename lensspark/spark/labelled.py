@@ -79,8 +79,8 @@ class Labelled:
 
     def folds(self, count: int) -> NDArray[np.intp]:
         """Each object's fold, from 0. Folds are stratified, and keep families whole."""
-        low, high = self.lots.min(), np.nextafter(self.lots.max(), 2)
-        return (count * (self.lots - low) / (high - low)).astype(np.intp).clip(max=count - 1)
+        low, high = self.lots.min(), self.lots.max()
+        return np.digitize(self.lots, np.linspace(low, high, count + 1)[1:-1])
 
     def sample(self, count: int) -> Self:
         """The `count` objects with the highest lots, so that a larger sample holds a smaller."""

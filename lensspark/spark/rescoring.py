@@ -21,7 +21,7 @@ from lensspark.models.scoring import INPUT, Scorer
 from lensspark.spark.failures import local_path
 from lensspark.spark.ingestion.plan import number_pieces
 from lensspark.spark.joins import flag_matches, matching
-from lensspark.spark.outputs import Output
+from lensspark.spark.outputs.base import Output
 from lensspark.spark.stream import Stream, kept
 from lensspark.spark.tables import FileTable, FrameTable, Table
 from lensspark.storage.schemas import SCORES, cutout_columns

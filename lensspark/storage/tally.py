@@ -30,23 +30,26 @@ class Tally:
     def usable(self) -> int:
         return self.statuses[Status.OK]
 
-    def count(self, batch: pa.RecordBatch, is_ok: pa.BooleanArray) -> None:
+    def count(self, batch: pa.RecordBatch) -> pa.BooleanArray:
+        """Count rows with `status`, `id` and `detail`, and return which of them are usable."""
+        is_ok = pc.equal(batch["status"], Status.OK.value)
         self.statuses[Status.OK.value] += is_ok.true_count
         if is_ok.true_count < len(batch):
             faults = batch.select(["status", "id", "detail"]).filter(pc.invert(is_ok))
             for status in faults["status"].unique():
                 rows = faults.filter(pc.equal(faults["status"], status))
                 examples = rows.slice(0, _NAMED_PER_STATUS).to_pylist()
-                self.record(status.as_py(), len(rows), [name_object(**row) for row in examples])
+                self._record(status.as_py(), len(rows), [_name(row) for row in examples])
+        return is_ok
 
-    def record(self, status: str, count: int, named: list[str]) -> None:
+    def _record(self, status: str, count: int, named: list[str]) -> None:
         self.statuses[status] += count
         if named:
             self.named[status] = sorted({*self.named.get(status, ()), *named})[:_NAMED_PER_STATUS]
 
     def add(self, other: "Tally") -> None:
         for status, count in other.statuses.items():
-            self.record(status, count, other.named.get(status, []))
+            self._record(status, count, other.named.get(status, []))
 
     def lines(self) -> list[str]:
         """One line for each status, each followed by the objects that it names."""
@@ -61,5 +64,5 @@ class Tally:
         return lines
 
 
-def name_object(id: str | None, detail: str | None, **_: object) -> str:
-    return ": ".join(filter(None, [id, detail]))
+def _name(row: dict[str, str | None]) -> str:
+    return ": ".join(filter(None, [row["id"], row["detail"]]))

@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from lensspark.errors import Status
 from lensspark.files import File
 from lensspark.storage.tally import Tally
 
@@ -46,8 +45,7 @@ def write_files(
     progress, reported = folder / f"{uuid.uuid4().hex}.rows", time.monotonic()
     tally = Tally()
     for batch in batches:
-        is_ok = pc.equal(batch["status"], Status.OK.value)
-        tally.count(batch, is_ok)
+        is_ok = tally.count(batch)
         if is_ok.true_count == len(batch):
             usable.write(batch)
         else:

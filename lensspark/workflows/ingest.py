@@ -10,7 +10,7 @@ from lensspark.spark.failures import plain_errors
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import pending_pieces
 from lensspark.spark.ingestion.sources import make_plan
-from lensspark.spark.outputs import open_output
+from lensspark.spark.outputs.opening import open_output
 from lensspark.storage.schemas import CUTOUTS
 from lensspark.workflows.summary import DEFAULT_PIECE_GB, Summary, piece_bytes, returning_table
 

@@ -16,7 +16,8 @@ from lensspark.spark.catalogs import Sources, as_list, is_table
 from lensspark.spark.cutouts import open_cutouts, sample_layouts
 from lensspark.spark.failures import plain_errors
 from lensspark.spark.locations import locate
-from lensspark.spark.outputs import Output, open_output
+from lensspark.spark.outputs.base import Output
+from lensspark.spark.outputs.opening import open_output
 from lensspark.spark.rescoring import update_scores
 from lensspark.spark.session import fit_batches
 from lensspark.spark.tables import FileTable, TableLike, find_table

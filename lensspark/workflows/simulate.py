@@ -17,7 +17,7 @@ from lensspark.spark.cutouts import open_cutouts, sample_layouts
 from lensspark.spark.failures import plain_errors
 from lensspark.spark.hosts import choose_hosts
 from lensspark.spark.mocks import Painting, stream_mocks, stream_painted
-from lensspark.spark.outputs import open_output
+from lensspark.spark.outputs.opening import open_output
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import Table, TableLike
 from lensspark.storage.schemas import CUTOUTS, cutout_columns
@@ -95,7 +95,7 @@ def _paint(
     known: Sources | None,
     named: dict[str, str | None],
 ) -> tuple[Stream, int]:
-    table = open_cutouts(onto, None)
+    table = open_cutouts(onto)
     for layout in sample_layouts(table):
         survey_for_hosts(layout, survey, method)
     columns = _host_columns(table, named)

@@ -10,7 +10,7 @@ from pyspark.sql import DataFrame
 
 from lensspark.errors import InputError
 from lensspark.spark.failures import plain_errors
-from lensspark.spark.outputs import Output
+from lensspark.spark.outputs.base import Output
 from lensspark.spark.tables import open_table
 from lensspark.storage.tally import Tally
 

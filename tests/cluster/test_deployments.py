@@ -67,15 +67,17 @@ def cluster(tmp_path_factory):
     (site,) = folder.glob("env/lib/python*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
     python = folder / "env/bin/python"
-    assert subprocess.run(
-        [python, "-c", "import lensspark"], cwd=folder, capture_output=True
-    ).returncode
     with zipfile.ZipFile(folder / "lensspark.zip", "w") as archive:
         for file in [*ROOT.glob("lensspark/**/*.py"), *ROOT.glob("lensspark/conf/**/*.yml")]:
             archive.write(file, file.relative_to(ROOT))
 
     env = os.environ | LOOPBACK | {"XDG_CACHE_HOME": str(folder / "cache")}
     env |= dict.fromkeys(["PYSPARK_PYTHON", "PYSPARK_DRIVER_PYTHON"], str(python))
+    env.pop("PYTHONPATH", None)
+    absent = subprocess.run(
+        [python, "-c", "import lensspark"], cwd=folder, env=env, capture_output=True
+    )
+    assert b"No module named 'lensspark'" in absent.stderr
     port, web = free_port(), free_port()
     master, start = f"spark://127.0.0.1:{port}", [BIN / "spark-class"]
     with ExitStack() as stack:

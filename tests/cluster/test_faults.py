@@ -14,7 +14,7 @@ import pytest
 
 import lensspark as ls
 from lensspark.models.store import save_model
-from lensspark.spark.outputs import open_output
+from lensspark.spark.outputs.opening import open_output
 from lensspark.storage.schemas import SCORES
 from lensspark.workflows.ingest import run_ingest
 from lensspark.workflows.score import run_score
@@ -70,9 +70,9 @@ def killed_at(function, call, arguments):
     ("function", "call", "has_kept_work"),
     [
         ("lensspark.storage.snapshot._log_commit", 1, False),
-        ("lensspark.spark.outputs.commit", 2, True),
+        ("lensspark.spark.outputs.folder.commit", 2, True),
         ("lensspark.storage.snapshot._log_commit", 3, True),
-        ("lensspark.spark.outputs._Folder.save_notes", 2, True),
+        ("lensspark.spark.outputs.folder.FolderOutput.save_notes", 2, True),
     ],
     ids=["first files moved", "files staged", "files moved", "committed but not noted"],
 )
@@ -97,7 +97,7 @@ def test_a_killed_ingest_resumes(spark, tmp_path):
     options = {"catalog": tmp_path / "objects.csv", "size": 24, "out": tmp_path / "cutouts"}
     arguments = [f"--{name}={value}" for name, value in options.items()]
     killed_at(
-        "lensspark.spark.outputs.commit",
+        "lensspark.spark.outputs.folder.commit",
         3,
         ["ingest", tmp_path / "tiles", *arguments, "--piece-gb=1e-6"],
     )

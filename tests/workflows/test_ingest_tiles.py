@@ -28,7 +28,7 @@ def reference(tile, row, size=24):
 @pytest.fixture
 def survey(tmp_path):
     """Two tiles astride RA 0, and objects placed by their pixel on the first."""
-    tiles = [write_tile(tmp_path / f"tiles/{n}.fits", n * STEP % 360, seed=n) for n in (0, -1)]
+    tiles = [write_tile(tmp_path / f"tiles/{n}.fits", n * STEP % 360, seed=-n) for n in (0, -1)]
     pixels = {"middle": 150.3, "edge": 294, "next": 400, "nowhere": 900, "twice": 50}
     ra, dec = tiles[0][1].pixel_to_world_values([*pixels.values(), 60], [150] * 6)
     catalog = pd.DataFrame(

@@ -1,18 +1,21 @@
 """Telling tiles from stamps from tables."""
 
+from lensspark.catalog.columns import Roles
 from lensspark.errors import InputError
 from lensspark.files import File, find_files
-from lensspark.imaging.stamps import FITS_SUFFIXES, SUFFIXES
+from lensspark.imaging.stamps import FITS_SUFFIXES, SUFFIXES, group_stamps
 from lensspark.spark.catalogs import Sources, as_list, is_table, open_catalog
 from lensspark.spark.ingestion.arrays import plan_arrays
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import Plan
 from lensspark.spark.ingestion.stamps import name_stamps, plan_stamps
-from lensspark.spark.ingestion.tiles import plan_tiles
+from lensspark.spark.ingestion.tiles import has_wcs, plan_tiles
 from lensspark.spark.locations import locate
-from lensspark.spark.tables import TableLike, find_table, open_table
+from lensspark.spark.stream import Stream
+from lensspark.spark.tables import find_table, open_table
 
 _SURELY_A_TILE_BYTES = 64 << 20
+_SURELY_STAMPS_SHARE = 0.9
 
 
 def find_images(sources: Sources) -> list[File]:
@@ -46,22 +49,37 @@ def make_plan(
         raise InputError(f"column {next(iter(options.columns.values()))!r} needs a --catalog")
     opened = None if catalog is None else open_catalog(catalog, options.columns)
     if not files:
-        table: TableLike = as_list(sources)[0]
-        return plan_arrays(open_table(table), opened, options)
-    rows, roles = opened or (None, {})
+        return plan_arrays(open_table(as_list(sources)[0]), opened, options)
+    if opened is None:
+        if options.match == "position":
+            raise InputError("matching by position needs a --catalog with ra and dec")
+        return plan_stamps(group_stamps(files, options.bands), None, options, piece_bytes)
+    return _match(files, *opened, options, piece_bytes)
+
+
+def _match(
+    files: list[File],
+    catalog: Stream,
+    roles: Roles,
+    options: IngestOptions,
+    piece_bytes: int | None,
+) -> Plan:
     fits = [file for file in files if file.name.lower().endswith(FITS_SUFFIXES)]
     could_be_tiles = bool(fits) and {"ra", "dec"} <= roles.keys() and options.match != "name"
     is_large = any(file.size > _SURELY_A_TILE_BYTES for file in fits)
     if options.match != "position" and not (could_be_tiles and is_large):
-        if stamps := name_stamps(files, rows, options):
-            return plan_stamps(stamps, rows, options, piece_bytes)
-        if not (could_be_tiles and options.size):
+        stamps, share = name_stamps(files, catalog, options)
+        # A few matches may be chance: tile 7, and object 7.
+        is_doubtful = could_be_tiles and options.size and share < _SURELY_STAMPS_SHARE
+        if share and not (is_doubtful and has_wcs(fits, options)):
+            return plan_stamps(stamps, catalog, options, piece_bytes)
+        if not is_doubtful:
             remedy = "; to cut tiles by position, give --size" if could_be_tiles else ""
             raise InputError(
                 f"no file is named after an id in the catalogue (the first is {files[0].name}, "
                 f"and ids are from {roles.get('id', 'the positions')!r}); choose the column with "
                 f"--id-col, or give --bands if names end in a band{remedy}"
             )
-    if rows is None or options.size is None or not could_be_tiles:
+    if options.size is None or not could_be_tiles:
         raise InputError("cutting tiles needs FITS files, a --size and a --catalog with ra and dec")
-    return plan_tiles(fits, rows, options.size, options, piece_bytes)
+    return plan_tiles(fits, catalog, options.size, options, piece_bytes)

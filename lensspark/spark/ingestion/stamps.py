@@ -9,6 +9,7 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -30,26 +31,28 @@ _SAMPLE_SIZE = 25
 _WITHOUT_CATALOG = cutout_columns("ra", "dec", "label", "group")
 
 
-def name_stamps(files: list[File], ids: Stream | None, options: IngestOptions) -> list[Stamp]:
-    """Each object's files, under the form of their name that most `ids` have; [] if none does."""
+def name_stamps(
+    files: list[File], catalog: Stream, options: IngestOptions
+) -> tuple[list[Stamp], float]:
+    """Stamps under the form of their name that most ids have, and the share of ids that do."""
     stamps = group_stamps(files, options.bands)
-    if ids is None:
-        return stamps
+    groups = [group for _, group in stamps]
     forms = [
         [name for name, _ in stamps],
-        [stem(group[0]) for _, group in stamps],
-        [group[0].name for _, group in stamps],
+        [stem(group[0]) for group in groups],
+        [group[0].name for group in groups],
     ]
     names = [pa.array(form) for form in forms]
 
-    def count_matches(batches: Batches) -> list[int]:
-        found = [[pc.is_in(each["id"], form).true_count for form in names] for each in batches]
-        return [sum(counts) for counts in zip([0] * len(names), *found, strict=True)]
+    def count(batches: Batches) -> NDArray[np.int64]:
+        totals = np.zeros(1 + len(names), np.int64)
+        for batch in batches:
+            totals += [len(batch), *(pc.is_in(batch["id"], form).true_count for form in names)]
+        return totals
 
-    matches = np.sum([[0] * len(names), *ids.reduce(count_matches)], axis=0)
-    if not matches.any():
-        return []
-    return [(name, group) for name, (_, group) in zip(forms[matches.argmax()], stamps, strict=True)]
+    rows, *matches = sum(catalog.reduce(count), count([]))
+    best = int(np.argmax(matches))
+    return list(zip(forms[best], groups, strict=True)), matches[best] / max(rows, 1)
 
 
 def plan_stamps(

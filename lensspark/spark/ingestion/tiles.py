@@ -83,6 +83,12 @@ def index_tiles(files: list[File], options: IngestOptions) -> tuple[list[Tile], 
     return tiles, skipped
 
 
+def has_wcs(files: list[File], options: IngestOptions) -> bool:
+    """Whether any of the first few files could be cut as a tile."""
+    groups = group_tiles(files, options.bands, options.tile_names)[:8]
+    return any(isinstance(_describe(group, options), list) for group in groups)
+
+
 def _describe(files: Sequence[File], options: IngestOptions) -> list[Tile] | str:
     try:
         return describe_tile(files, options.bands, options.zero_point)

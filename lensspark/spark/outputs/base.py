@@ -1,0 +1,49 @@
+"""What every kind of output does."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from pyspark.sql import DataFrame
+
+from lensspark.spark.locations import Location
+from lensspark.spark.stream import Stream
+from lensspark.spark.tables import Table
+from lensspark.storage.snapshot import Format
+from lensspark.storage.tally import Tally
+
+
+class Output(ABC):
+    """A table open for writing.
+
+    Attributes:
+        stored: What it holds now, or None if it does not exist yet.
+        tally: The rows that this run has written.
+        up_to_date: How many rows this run found done already. The caller sets it.
+        notes: A writer's cache of facts about the rows, lost if anyone else changes the table.
+    """
+
+    def __init__(self, location: Location, stored: Table | None, format: Format) -> None:
+        self.location, self.stored, self.format = location, stored, format
+        self.tally = Tally()
+        self.up_to_date = 0
+        self.notes: dict[str, Any] = {}
+
+    @property
+    def has_usable_rows(self) -> bool:
+        return bool(self.tally.usable or self.up_to_date)
+
+    @abstractmethod
+    def write(self, rows: Stream, stale: DataFrame | None = None) -> None:
+        """Add `rows`, and remove the stored rows that equal a row of `stale` in all its columns."""
+
+    def count_up_to_date(self, rows: int) -> None:
+        self.up_to_date = rows
+
+    def abandon_staged(self) -> None:  # noqa: B027 (a table that stages nothing does nothing)
+        """Forget the rows that were written but not yet committed."""
+
+    def save_notes(self) -> None:  # noqa: B027 (a table with nowhere to keep them does nothing)
+        """Keep `notes` with the table as it is now."""
+
+    def rows_done(self) -> int:
+        return self.tally.total
