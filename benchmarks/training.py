@@ -24,7 +24,7 @@ def measure() -> list[Ratio]:
         fit_batches(4 * SIZE**2)
         for turns in (1, 4):
             settings = {"holdout": 0, "rotations": turns}
-            ours = best_writing(folder, lambda out, s=settings: ls.train(mocks, out=out, set=s), 2)
+            ours = best_writing(folder, lambda out, s=settings: ls.train(mocks, out=out, set=s), 1)
             theirs = best_of(lambda turns=turns: _textbook_fit(mocks, turns), 1)
             work = f"Training on {COUNT:,} cutouts of {SIZE} px, {turns} rotation(s)"
             ratios.append(

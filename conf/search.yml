@@ -1,7 +1,7 @@
 # A standing search: `lensspark run conf/search.yml`. Paths are from the working directory.
 images: q1/tiles               # tiles or stamps: files, folders, globs or URLs
 catalog: q1/catalogs           # files or a table
-ingest:                        # any option of `lensspark ingest`
+ingest:                        # how to read them, as for `lensspark ingest`: size, bands, where, ...
   survey: euclid-q1
 cutouts: q1/cutouts            # leave out to score straight from the images
 model: models/v1

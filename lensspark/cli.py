@@ -193,7 +193,7 @@ def study(
 def main(arguments: list[str] | None = None) -> None:
     try:
         app(arguments, prog_name="lensspark")
-    except (InputError, PermissionError) as error:
+    except (InputError, OSError) as error:
         print(f"lensspark: {error}", file=sys.stderr)
         sys.exit(2)
     except ModuleNotFoundError as error:

@@ -1,9 +1,11 @@
 """Finding and opening input files, on a disk or in an object store."""
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from glob import has_magic
-from pathlib import PurePosixPath
+from os import PathLike
+from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from fsspec import AbstractFileSystem, url_to_fs
@@ -60,6 +62,19 @@ def find_files(sources: Iterable[str], suffixes: tuple[str, ...]) -> list[File]:
             )
         found.update(_describe(filesystem, entry) for entry in entries)
     return sorted(found)
+
+
+def output_path(out: str | PathLike[str]) -> Path:
+    """The local path to write a file or a model to. Refuses now what would fail after the work."""
+    if "://" in str(out):
+        raise InputError(f"{out} is a URL, and only tables can be written there; give a local path")
+    path = Path(out).expanduser()
+    above = next(folder for folder in path.resolve().parents if folder.exists())
+    if not (above.is_dir() and os.access(path if path.is_dir() else above, os.W_OK)):
+        raise InputError(
+            f"{out} cannot be written, as {above} is not a folder that you may write in"
+        )
+    return path
 
 
 def _list(

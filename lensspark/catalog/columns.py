@@ -42,7 +42,7 @@ _TYPES = {
     "score": pa.float64(),
 }
 _CUTOUT_COLUMNS = {"status", "detail", "image", "digest", "recipe", "bad_pixels", "padded", "file"}
-_CUTOUT_COLUMNS |= {"format_version"}
+_CUTOUT_COLUMNS |= {"format_version", "host_id", "source_id"}
 _UNIT = re.compile(r"[\[(]([^\])]*)[\])]")
 
 

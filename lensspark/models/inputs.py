@@ -8,6 +8,7 @@ import numpy as np
 from pydantic import PositiveInt
 
 from lensspark.errors import Status, Unusable
+from lensspark.imaging.bands import band_key
 from lensspark.imaging.cutouts import Cutouts, Floats, Layout, crop_centre
 from lensspark.imaging.stretch import Stretch
 from lensspark.settings import Settings
@@ -96,9 +97,9 @@ class Preprocessing(Settings):
 
     def _choose_bands(self, layout: Layout) -> list[int]:
         if self.bands and layout.bands:
-            offered = [name.lower() for name in layout.bands]
-            if all(name.lower() in offered for name in self.bands):
-                return [offered.index(name.lower()) for name in self.bands]
+            offered = [band_key(name) for name in layout.bands]
+            if all(band_key(name) in offered for name in self.bands):
+                return [offered.index(band_key(name)) for name in self.bands]
         elif layout.shape[0] == self.band_count:
             return list(range(self.band_count))
         needed = _describe_bands(self.bands, self.band_count)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 from os import PathLike
+from pathlib import Path
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -13,7 +14,7 @@ from lensspark.catalog.columns import Given, Roles, find_roles, standard_schema,
 from lensspark.spark.locations import locate
 from lensspark.spark.stream import Batches, Stream, deal
 from lensspark.spark.tables import TableLike, open_table
-from lensspark.storage.snapshot import DELTA_LOG
+from lensspark.storage.snapshot import DELTA_LOG, refuse_nested_tables
 from lensspark.storage.writing import FILE_PREFIX
 
 Sources: TypeAlias = TableLike | Sequence[TableLike]
@@ -30,7 +31,9 @@ def is_table(source: TableLike) -> bool:
     location = locate(source)
     if location.path is None:
         return location.is_name
-    return (location.path / DELTA_LOG).is_dir() or any(location.path.glob(f"{FILE_PREFIX}*"))
+    return (location.path / DELTA_LOG).is_dir() or any(
+        location.path.glob(f"{FILE_PREFIX}*.parquet")
+    )
 
 
 def open_catalog(
@@ -46,6 +49,8 @@ def open_catalog(
     first, *others = as_list(sources)
     if not others and is_table(first):
         return _read_table(first, given, only, only_roles)
+    for source in (first, *others):
+        refuse_nested_tables(Path(str(source)).expanduser())
     catalog = Catalog.open([str(source) for source in (first, *others)], given, only, only_roles)
 
     def read(parts: Sequence[Part]) -> Batches:
@@ -64,7 +69,9 @@ def _read_table(
     table = open_table(source)
     roles = find_roles(table.schema.names, str(table), given)
     roles = {role: name for role, name in roles.items() if role in (only_roles or roles)}
-    wanted = [*roles.values(), *(table.schema.names if only is None else only)]
-    schema = pa.schema([field for field in table.schema if field.name in wanted])
+    wanted = {
+        name.lower() for name in (*roles.values(), *(table.schema.names if only is None else only))
+    }
+    schema = pa.schema([field for field in table.schema if field.name.lower() in wanted])
     to_standard = partial(standardise, roles=roles, origin=str(table))
     return table.stream(schema).map(to_standard, standard_schema(schema, roles)), roles

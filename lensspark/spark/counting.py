@@ -9,12 +9,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lensspark.catalog import values
 from lensspark.errors import InputError
 from lensspark.metrics.counts import Counts, Integers, Scores, count_slots
 from lensspark.metrics.evaluation import Evaluation
 from lensspark.spark.stream import Batches, Stream
 
-RANKINGS = ("score", "brightness")
+_RANKINGS = ("score", "brightness")
 
 
 class NothingToEvaluate(InputError):
@@ -37,20 +38,20 @@ def evaluate_stream(
 
     `model` is the start of the fingerprint whose rows to take.
     """
-    rankings = [name for name in RANKINGS if name in scores.schema.names]
+    rankings = [f.name for f in scores.schema if f.name in _RANKINGS and f.type != pa.string()]
     censuses = scores.reduce(partial(_take_census, rankings=rankings, model=model))
     choose_model({name for census in censuses for name in census.models}, model, origin)
     thresholds, lenses_at = {}, {}
     for name in rankings:
-        values = [each for census in censuses for each in census.lens_values.get(name, [])]
+        found = [each for census in censuses for each in census.lens_values.get(name, [])]
         thresholds[name], lenses_at[name] = np.unique(
-            np.concatenate([[], *values]), return_counts=True
+            np.concatenate([[], *found]), return_counts=True
         )
 
     slots = {name: np.zeros(2 * len(thresholds[name]) + 1, np.int64) for name in rankings}
     for task in scores.reduce(partial(_count_non_lenses, thresholds=thresholds, model=model)):
-        for name, (places, found) in task.items():
-            slots[name][places] += found
+        for name, (places, counted) in task.items():
+            slots[name][places] += counted
     counts = {name: Counts(thresholds[name], lenses_at[name], slots[name]) for name in rankings}
     left_out = sum((census.left_out for census in censuses), Counter[str]())
     ranking = counts["score"]
@@ -95,7 +96,7 @@ def _usable(
         labels = batch["label"].fill_null(-1).to_numpy()
         reasons = {"unscored": np.isnan(_values(batch, "score")), "unlabelled": labels < 0}
         if "trained_on" in batch.schema.names:
-            trained_on = batch["trained_on"].cast(pa.bool_()).fill_null(False)
+            trained_on = pc.equal(values.labels(batch["trained_on"]), 1).fill_null(False)
             reasons["trained_on"] = trained_on.to_numpy(zero_copy_only=False)
         counted = np.ones(len(batch), bool)
         for reason, applies in reasons.items():
@@ -124,10 +125,10 @@ def _count_non_lenses(
 
 
 def _values(batch: pa.RecordBatch, name: str) -> Scores:
-    values: Scores = batch[name].cast(pa.float64()).to_numpy(zero_copy_only=False)
-    return values
+    numbers: Scores = batch[name].cast(pa.float64()).to_numpy(zero_copy_only=False)
+    return numbers
 
 
 def _chosen(batch: pa.RecordBatch, name: str, mask: np.ndarray) -> Scores:
-    values = _values(batch, name)
-    return values.compress(mask & ~np.isnan(values))
+    numbers = _values(batch, name)
+    return numbers.compress(mask & ~np.isnan(numbers))

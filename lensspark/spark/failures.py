@@ -11,6 +11,9 @@ _WORKER_UNREADABLE = re.compile(r"lensspark\.errors\.UnreadableFile: (.+?) canno
 _WORKER_REFUSAL = re.compile(r"lensspark\.errors\.(?:InputError|Unusable): (.*)")
 _JVM_UNREADABLE = re.compile(r"(?:while reading file|Path does not exist:) (file:/.+?|\S+)\. +(.*)")
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|File too large")
+_BAD_VALUE = re.compile(
+    r"\[(?:DIVIDE_BY_ZERO|CAST_INVALID_INPUT)\] (.+?)(?: If necessary| SQLSTATE)"
+)
 _NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND.*delta|DELTA_CONFIGURE_SPARK_SESSION")
 
 
@@ -42,6 +45,8 @@ def _explain(text: str) -> InputError | None:
     if found := _JVM_UNREADABLE.search(text):
         reason = found[2].partition("SQLSTATE")[0]
         return UnreadableFile(local_path(found[1]), reason.strip() or "it is damaged or gone")
+    if found := _BAD_VALUE.search(text):
+        return InputError(f"a value does not fit the SQL condition or its column: {found[1]}")
     if _NO_DELTA.search(text):
         return InputError(
             "this table needs Delta in the Spark session; start it with Delta's package and "

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 from pyspark.sql import DataFrame
@@ -19,12 +20,14 @@ from lensspark.errors import Status
 from lensspark.files import File
 from lensspark.models.scoring import INPUT, Scorer
 from lensspark.spark.failures import local_path
+from lensspark.spark.ids import flag_repeated_ids, refuse_reused_ids
 from lensspark.spark.ingestion.plan import number_pieces
 from lensspark.spark.joins import flag_matches, matching
 from lensspark.spark.outputs.base import Output
 from lensspark.spark.stream import Stream, kept
 from lensspark.spark.tables import FileTable, FrameTable, Table
 from lensspark.storage.schemas import SCORES, cutout_columns
+from lensspark.storage.writing import is_sealed
 
 _FACTS = ["id", "ra", "dec", "label", "digest", "status"]
 _KEY = [f"_{name}" for name in _FACTS]
@@ -56,10 +59,15 @@ def update_scores(
     """Bring `output` up to date with all of `table` but the `skipped` files, a piece at a time."""
     model, readable = scorer.parcel.fingerprint, table.without(skipped)
     ledger = _Ledger(table, scorer, output)
+    work = ledger.new_files(skipped)
+    # `ingest` has checked the ids of the files that it wrote.
+    unchecked = readable if work is None else readable.only(work.whole)
+    if not (isinstance(unchecked, FileTable) and all(map(is_sealed, unchecked.files))):
+        flagged = flag_repeated_ids(readable)
+        if flagged is not readable:
+            readable, work, ledger = flagged, None, _Ledger(flagged, scorer, output)
     with ExitStack() as stack:
-        work = ledger.new_files(skipped) or stack.enter_context(
-            _compare(readable, scorer, output, is_complete=not skipped)
-        )
+        work = work or stack.enter_context(_compare(readable, scorer, output, not skipped))
         done_before = output.tally.total
         output.up_to_date = max(0, work.up_to_date - done_before)
         unscored = {*work.whole, *work.partial, *skipped}
@@ -152,13 +160,28 @@ def _compare(table: Table, scorer: Scorer, output: Output, is_complete: bool) ->
         unmatched = matching(scores, source.where("_found").select(*_KEY), "left_anti")
         unmatched = unmatched.union(scores.where(~F.col("_is_current")))
         unmatched = flag_matches(unmatched, source.select("_id"), "_listed")
-        is_deleted = (F.col("source") == table.name) & F.lit(is_complete)
+        sources = [row[0] for row in scores.select("source").distinct().collect()]
+        names = [table.name, *_former_names(sources, scores, source)] if table.name else []
+        if set(sources) - set(names):
+            others = scores.where(~F.coalesce(F.col("source").isin(names), F.lit(False)))
+            places = source.select(*(F.col(f"_{n}").alias(n) for n in ("id", "ra", "dec")))
+            refuse_reused_ids(places, others, output.location.text)
+        is_deleted = F.col("source").isin(names) & F.lit(is_complete)
         is_stale = F.coalesce(F.col("_listed") | is_deleted, F.lit(False))
         counts: dict[bool, int] = dict(unmatched.groupBy(is_stale).count().collect())
         work.is_tidy = not counts.get(False)
         if counts.get(True):
             work.stale = unmatched.where(is_stale).select(*_FACTS, "model", "rotations")
         yield work
+
+
+def _former_names(sources: list[str | None], scores: DataFrame, source: DataFrame) -> list[str]:
+    """Where this table was scored before it moved: paths that are gone, whose rows it has."""
+    gone = [name for name in sources if name and name.startswith("/") and not Path(name).exists()]
+    if not gone:
+        return []
+    shared = matching(scores.where(F.col("source").isin(gone)), source.select(*_KEY), "left_semi")
+    return [row[0] for row in shared.select("source").distinct().collect()]
 
 
 def _file_sizes(table: Table) -> dict[str, int]:

@@ -1,6 +1,7 @@
 """Rows of a cutout table, from catalogue rows and what reading their pixels gave."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
@@ -42,6 +43,11 @@ def pixelless_rows(schema: pa.Schema, objects: pa.RecordBatch, **columns: str) -
     """`objects` in `schema`, with no pixels."""
     empty = {"image": None, "digest": None, "format_version": FORMAT_VERSION}
     return assemble(schema, objects, empty | columns)
+
+
+def usual_shape(layouts: Sequence[Layout]) -> tuple[int, ...] | None:
+    """The commonest shape in a sample."""
+    return mode(layout.shape for layout in layouts) if layouts else None
 
 
 def check_shape(layout: Layout, usual: tuple[int, ...] | None, origin: str) -> None:

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal, TypeAlias
 
@@ -22,6 +22,7 @@ from lensspark.storage.writing import Written
 Format: TypeAlias = Literal["delta", "parquet"]
 
 DELTA_LOG = "_delta_log"
+_JOURNAL = "_commit.json"
 
 # Delta features that leave the rows of a data file meaning just what they say.
 _HARMLESS_FEATURES = {"timestampNtz", "appendOnly", "invariants", "vacuumProtocolCheck"}
@@ -65,12 +66,16 @@ def commit(
 
     `base` is the table's present state: for a new table, a snapshot with no schema.
     """
+    journal = base.path / _JOURNAL
     moved: list[Written] = []
     try:
         if base.format == "delta":  # first, so that a killed commit never passes for Parquet
             (base.path / DELTA_LOG).mkdir(exist_ok=True)
+        else:
+            names = [[file.path.name for file in added], [file.name for file in removed]]
+            journal.write_text(json.dumps(names))
         for file in added:
-            moved.append(Written(file.path.rename(base.path / file.path.name), file.rows))
+            moved.append(replace(file, path=file.path.rename(base.path / file.path.name)))
         if base.format == "delta":
             _log_commit(base, schema, moved, removed)
     except (OSError, DeltaError):
@@ -80,9 +85,24 @@ def commit(
             for file in moved:
                 file.path.unlink()
         raise
-    if base.format == "parquet":
-        for old in removed:
-            Path(old.path).unlink()
+    finally:
+        settle(base.path)
+
+
+def settle(path: Path) -> None:
+    """Finish a Parquet folder's commit if all its files arrived, and undo it if not."""
+    journal = path / _JOURNAL
+    if journal.exists():
+        added, removed = json.loads(journal.read_bytes() or b"[[], []]")
+        for name in removed if all((path / name).exists() for name in added) else added:
+            (path / name).unlink(missing_ok=True)
+        journal.unlink()
+
+
+def refuse_nested_tables(path: Path) -> None:
+    """A Delta folder keeps the files of deleted rows, so it must not be read as loose files."""
+    for log in path.glob(f"*/**/{DELTA_LOG}"):
+        raise InputError(f"{path} is not a table, but holds the table {log.parent}; name that")
 
 
 def _log_commit(
@@ -127,7 +147,7 @@ def _read_delta(path: Path) -> Snapshot:
         table.version(),
         f"{metadata.id}@{table.version()}",
         pa.schema(fields),
-        sorted(map(_stat, paths)),
+        sorted(map(stat_file, paths)),
         partitions,
         is_plain,
         is_writable=is_plain
@@ -145,9 +165,10 @@ def _read_parquet(path: Path) -> Snapshot | None:
     for folder, subfolders, names in os.walk(path):
         subfolders[:] = [name for name in subfolders if not name.startswith(("_", "."))]
         paths += [f"{folder}/{name}" for name in names if not name.startswith(("_", "."))]
-    files = sorted(_stat(name) for name in paths if name.lower().endswith((".parquet", ".pq")))
+    files = sorted(stat_file(name) for name in paths if name.lower().endswith((".parquet", ".pq")))
     if not files:
         return None
+    refuse_nested_tables(path)
     folders = Path(files[0].path).relative_to(path).parts[:-1]
     partitions = [folder.partition("=")[0] for folder in folders if "=" in folder]
     state = xxh64_hexdigest("".join(file.path + file.version for file in files).encode())
@@ -164,7 +185,8 @@ def _first_schema(files: Sequence[File]) -> pa.Schema:
     raise fault
 
 
-def _stat(path: str) -> File:
+def stat_file(path: str) -> File:
+    """A local file as it is now. One that is gone is left for its reader to report."""
     try:
         stat = Path(path).stat()
     except FileNotFoundError:

@@ -29,6 +29,7 @@ _REPETITIVE += [f"image.{name}.list.element" for name in ("bands", "shape", "zer
 class Written:
     path: Path
     rows: int
+    is_usable: bool
 
 
 def is_sealed(file: File) -> bool:
@@ -41,7 +42,7 @@ def write_files(
 ) -> tuple[list[Written], Tally]:
     """Write `batches` to new files in `folder`, leaving a running count for `rows_written`."""
     # Unusable rows get files of their own, so that replacing them later moves no pixels.
-    usable, unusable = _Writer(folder, schema), _Writer(folder, schema)
+    usable, unusable = _Writer(folder, schema, True), _Writer(folder, schema, False)
     progress, reported = folder / f"{uuid.uuid4().hex}.rows", time.monotonic()
     tally = Tally()
     for batch in batches:
@@ -65,8 +66,8 @@ def rows_written(folder: Path) -> int:
 class _Writer:
     """Gathers batches into row groups, and row groups into files, of bounded size."""
 
-    def __init__(self, folder: Path, schema: pa.Schema) -> None:
-        self._folder, self._schema = folder, schema
+    def __init__(self, folder: Path, schema: pa.Schema, is_usable: bool) -> None:
+        self._folder, self._schema, self._is_usable = folder, schema, is_usable
         self._waiting: list[pa.RecordBatch] = []
         self._waiting_bytes = self._file_bytes = self._file_rows = 0
         self._file: pq.ParquetWriter | None = None
@@ -85,7 +86,7 @@ class _Writer:
         self._flush()
         if self._file:
             self._file.close()
-            self._written.append(Written(Path(self._file.where), self._file_rows))
+            self._written.append(Written(Path(self._file.where), self._file_rows, self._is_usable))
             self._file, self._file_bytes, self._file_rows = None, 0, 0
         return self._written
 

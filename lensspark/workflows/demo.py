@@ -11,6 +11,7 @@ from astropy.wcs import WCS
 from lensspark.catalog.writing import write_rows
 from lensspark.console import note
 from lensspark.errors import InputError
+from lensspark.files import output_path
 from lensspark.metrics.evaluation import Evaluation
 from lensspark.sim.field import Field, draw_field
 from lensspark.sim.survey import MockSurvey
@@ -29,7 +30,7 @@ _MARKER = ".lensspark-demo"
 
 def demo(out: str | PathLike[str]) -> Evaluation:
     """Find the lenses in a mock survey, in the folder `out`, showing the command for each step."""
-    folder = Path(out).expanduser()
+    folder = output_path(out)
     if folder.is_file() or (any(folder.glob("*")) and not (folder / _MARKER).exists()):
         raise InputError(f"{out} is not empty; give the demo a folder of its own")
     names = ("tiles", "catalog.csv", "cutouts", "mocks", "model", "scores", "ranked.csv")

@@ -1,9 +1,9 @@
 """`evaluate`: exact metrics of our score tables, or of anyone's score file."""
 
 import math
-import re
 from pathlib import Path
 
+import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from lensspark.errors import InputError
@@ -41,15 +41,14 @@ def evaluate(
     for role in given:
         if role not in roles:
             raise InputError(f"{origin} has no {role} column; name it with --{role}-col")
+    names = [name.lower() for name in rows.schema.names]
+    lowered = pa.schema(zip(names, rows.schema.types, strict=True))
+    rows = rows.map(lambda batch: batch.rename_columns(names), lowered)
     return evaluate_stream(rows, origin, ratio, fingerprint_of(model))
 
 
 def fingerprint_of(model: ModelLike | None) -> str | None:
-    """The fingerprint of a model or a model's folder; text that is one already stays as it is."""
-    if (
-        isinstance(model, str)
-        and re.fullmatch("[0-9a-f]{4,16}", model)
-        and not Path(model).exists()
-    ):
+    """The fingerprint of a model or its folder. Text that names no folder stays as it is."""
+    if isinstance(model, str) and not Path(model).expanduser().exists():
         return model
     return None if model is None else load_model(model).fingerprint

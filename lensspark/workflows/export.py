@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from lensspark.catalog.writing import check_suffix, write_rows
 from lensspark.errors import InputError
+from lensspark.files import output_path
 from lensspark.models.store import ModelLike
 from lensspark.spark.counting import choose_model, rows_of_model
 from lensspark.spark.cutouts import is_cutout_table
@@ -39,7 +40,7 @@ def export(
         model: A model, its folder, or the start of its fingerprint, if `table` holds several.
         top: Keep only this many of the best scores.
     """
-    path = Path(out).expanduser().resolve()
+    path = output_path(out).resolve()
     check_suffix(path)
     opened, fingerprint = open_table(table), fingerprint_of(model)
     if opened.name and path.is_relative_to(opened.name):

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from os import PathLike
 
 from lensspark.console import progress_bar
-from lensspark.spark.catalogs import Sources
+from lensspark.spark.catalogs import Sources, as_list
 from lensspark.spark.failures import plain_errors
 from lensspark.spark.ingestion.options import IngestOptions
-from lensspark.spark.ingestion.plan import pending_pieces
+from lensspark.spark.ingestion.pending import pending_pieces
 from lensspark.spark.ingestion.sources import make_plan
 from lensspark.spark.outputs.opening import open_output
 from lensspark.storage.schemas import CUTOUTS
@@ -49,13 +49,12 @@ def run_ingest(
     started = time.monotonic()
     named = {"size": size, "bands": bands, "where": where, "survey": survey}
     reading = IngestOptions.resolve(named | options)
-    sources = [source, *more_sources] if more_sources else source
+    sources = [*as_list(source), *more_sources]
     with open_output(out, CUTOUTS, format) as output:
-        plan = make_plan(sources, catalog, reading, piece_bytes(piece_gb, output))  # type: ignore[arg-type]
-        stored = output.stored.frame() if output.stored else None
+        plan = make_plan(sources, catalog, reading, piece_bytes(piece_gb, output))
         with progress_bar("Ingesting", None, output.rows_done):
-            for piece in pending_pieces(plan, stored, output.count_up_to_date):
-                output.write(piece.rows, piece.replaced)
+            for piece in pending_pieces(plan, output):
+                output.write(piece.rows, piece.replaced, piece.guarded)
     return Summary.of("Ingested", output, plan.skipped, started)
 
 

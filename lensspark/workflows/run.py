@@ -15,6 +15,7 @@ from pydantic import PositiveFloat, PositiveInt, model_validator
 
 from lensspark.console import note
 from lensspark.errors import InputError, Status
+from lensspark.files import output_path
 from lensspark.models.store import load_model
 from lensspark.settings import Overrides, Settings, override, read_yaml
 from lensspark.spark.counting import NothingToEvaluate, rows_of_model
@@ -64,7 +65,7 @@ def run(config: str | PathLike[str], *, set: Overrides = ()) -> dict[str, Any]:
     """
     search = Search.parse(override(read_yaml(config), set), str(config))
     model = load_model(search.model)
-    file = Path(search.summary).expanduser()
+    file = output_path(search.summary)
     earlier = _earlier_top(file)
     started, clock = datetime.now(UTC), time.monotonic()
 

@@ -15,12 +15,11 @@ from lensspark.models.store import ModelLike, Parcel, load_model
 from lensspark.spark.catalogs import Sources, as_list, is_table
 from lensspark.spark.cutouts import open_cutouts, sample_layouts
 from lensspark.spark.failures import plain_errors
-from lensspark.spark.locations import locate
 from lensspark.spark.outputs.base import Output
 from lensspark.spark.outputs.opening import open_output
 from lensspark.spark.rescoring import update_scores
 from lensspark.spark.session import fit_batches
-from lensspark.spark.tables import FileTable, TableLike, find_table
+from lensspark.spark.tables import FileTable, TableLike
 from lensspark.storage.schemas import SCORES
 from lensspark.workflows.summary import DEFAULT_PIECE_GB, Summary, piece_bytes, returning_table
 
@@ -37,7 +36,7 @@ def run_score(
     piece_gb: float = DEFAULT_PIECE_GB,
     **options: Any,
 ) -> Summary:
-    """Score what `out` does not hold yet for this model, and drop what the source no longer has.
+    """Score what `out` does not hold yet for this model, and drop what a table no longer has.
 
     Args:
         table: A cutout table's path or name, or a DataFrame; or tiles or stamps, as for `ingest`.
@@ -67,11 +66,13 @@ def run_score(
 score = returning_table(run_score)
 
 
+# Ingestion is imported where it is needed: astropy loads more slowly than a small table scores.
 def _is_one_table(sources: Sequence[TableLike]) -> bool:
-    if len(sources) != 1:
-        return False
-    source = sources[0]
-    return is_table(source) or find_table(locate(source), INPUT.names) is not None  # type: ignore[arg-type]
+    if len(sources) == 1 and is_table(sources[0]):
+        return True
+    from lensspark.spark.ingestion.sources import find_images
+
+    return not find_images(sources)
 
 
 def _score_table(
@@ -107,23 +108,18 @@ def _score_images(
     output: Output,
     piece: int | None,
 ) -> Sequence[str]:
-    # Imported here since astropy takes longer to load than a small table takes to score.
     from lensspark.spark.ingestion.options import IngestOptions
-    from lensspark.spark.ingestion.plan import pending_pieces
+    from lensspark.spark.ingestion.pending import pending_pieces
     from lensspark.spark.ingestion.sources import make_plan
 
     plan = make_plan(sources, catalog, IngestOptions.resolve(options), piece)
     origin = ", ".join(map(str, sources))
     check_fit(model, plan.layouts, origin)
     scorer = Scorer(Parcel.of(model), rotations, origin)
-    stored = output.stored.frame() if output.stored else None
-    if stored is not None:
-        stored = stored.where(F.col("model") == model.fingerprint)
     output.notes.pop(model.fingerprint, None)
+    scope, is_current = {"model": model.fingerprint}, F.col("rotations") == rotations
     with progress_bar("Scoring", None, output.rows_done):
-        is_current = F.col("rotations") == rotations
-        for part in pending_pieces(plan, stored, output.count_up_to_date, is_current):
-            stale = part.replaced and part.replaced.withColumn("model", F.lit(model.fingerprint))
-            output.write(part.rows.map(scorer, SCORES), stale)
+        for part in pending_pieces(plan, output, scope, is_current):
+            output.write(part.rows.map(scorer, SCORES), part.replaced, part.guarded)
             output.save_notes()
     return plan.skipped

@@ -75,7 +75,7 @@ def run_simulate(
             with progress_bar("Simulating", count, output.rows_done):
                 output.write(rows)
         elif _recipes(output.stored) == [recipe] * count:
-            output.count_up_to_date(count)
+            output.up_to_date = count
         else:
             raise InputError(
                 f"{out} holds other cutouts already; delete it, or choose another --out"

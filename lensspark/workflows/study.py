@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from lensspark.catalog.writing import write_rows
 from lensspark.errors import InputError
+from lensspark.files import output_path
 from lensspark.settings import Overrides
 from lensspark.spark.failures import plain_errors
 from lensspark.workflows.studies.plan import Study
@@ -30,7 +31,7 @@ def study(
             named after `file`.
         set: Keys of the file to change: `{"data": "/surveys"}` or `["data=/surveys"]`.
     """
-    plan, shared = Study.load(file, set), Path(out).expanduser()
+    plan, shared = Study.load(file, set), output_path(out)
     runs = list(plan.runs())
     if not runs:
         raise InputError(f"{file} has no variants; add some, or run a study that extends it")

@@ -26,6 +26,7 @@ class Summary:
     Attributes:
         tally: The rows that it wrote.
         up_to_date: How many more were there already.
+        spared: How many of the unusable ones keep an earlier, usable row.
         unreadable: The reason for each input file that it passed over.
     """
 
@@ -33,19 +34,30 @@ class Summary:
     out: str
     tally: Tally
     up_to_date: int
+    spared: int
     unreadable: Sequence[str]
     seconds: float
 
     @classmethod
     def of(cls, verb: str, output: Output, unreadable: Sequence[str], started: float) -> Self:
         seconds = time.monotonic() - started
-        return cls(verb, output.location.text, output.tally, output.up_to_date, unreadable, seconds)
+        return cls(
+            verb,
+            output.location.text,
+            output.tally,
+            output.up_to_date,
+            output.spared,
+            unreadable,
+            seconds,
+        )
 
     def __str__(self) -> str:
         lines = [
             f"{self.verb} {self.tally.total:,} objects into {self.out} in {self.seconds:.1f} s"
         ]
         lines += self.tally.lines()
+        if self.spared:
+            lines.append(f"  {self.spared:,} of the unusable keep the rows that they had before")
         if self.up_to_date:
             lines.append(f"  {self.up_to_date:,} more were up to date")
         if self.unreadable:

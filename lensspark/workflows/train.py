@@ -1,8 +1,8 @@
 """`train`: from labelled cutout tables to a model."""
 
 from os import PathLike
-from pathlib import Path
 
+from lensspark.files import output_path
 from lensspark.metrics.evaluation import Evaluation
 from lensspark.models.base import Model
 from lensspark.models.linear import LinearConfig
@@ -33,7 +33,7 @@ def train(
         set: Settings to change: `{"C": 10}` or `["descriptor.cell=4"]`.
     """
     config = LinearConfig.load(model, set)
-    folder = Path(out).expanduser()
+    folder = output_path(out)
     check_model_folder(folder)
     labelled = Labelled.open([*as_list(table), *more_tables], config.neighbour_radius, config.seed)
     is_held_out = labelled.lots < config.holdout

@@ -112,3 +112,19 @@ def test_bad_input_exits_with_one_line_that_names_it(arguments, tmp_path):
     assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
     assert "absent" in result.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_optional_columns_count_in_any_case_and_spelling(tmp_path):
+    rows = ["9,0,yes,cnn,faint", "2,1,no,cnn,bright", "1,0,no,cnn,faint", "0,1,no,svm,faint"]
+    (tmp_path / "x.csv").write_text("\n".join(["SCORE,LABEL,TRAINED_ON,MODEL,brightness", *rows]))
+    result = ls.evaluate(tmp_path / "x.csv", model="cnn")
+    assert (result.auc, result.lenses, result.left_out) == (1, 1, {"trained_on": 1})
+
+
+def test_a_folder_above_a_table_and_a_url_to_write_to_are_refused(folder, tmp_path):
+    with pytest.raises(ls.InputError, match="holds the table"):
+        ls.evaluate(folder)
+    with pytest.raises(ls.InputError, match="holds the table"):
+        ls.export(folder, out=tmp_path / "x.csv")
+    with pytest.raises(ls.InputError, match="is a URL"):
+        ls.export(folder / "cutouts", out="memory://bucket/x.csv")

@@ -7,8 +7,9 @@ import pytest
 from astropy.io import fits
 
 import lensspark as ls
+from lensspark.spark.tables import open_table
 from lensspark.workflows.ingest import run_ingest
-from tests.toys import pixels_of, read, stamps
+from tests.toys import append, pixels_of, read, rows_of, stamps
 
 LONG_IDS = ["-506795428267682807", "2737068769676084123"]
 
@@ -100,6 +101,7 @@ def test_a_run_with_nothing_usable_creates_and_changes_nothing(tmp_path):
         ("id,label\nx,1\n", {}, "no file is named after an id"),
         ("id,label\na,perhaps\n", {}, "perhaps"),
         ("id,label\na,1\n", {"where": "magnitude < 20"}, "magnitude"),
+        ("id,flux,error\na,1,0\n", {"where": "flux / error > 5"}, "try_divide"),
         ("id,label\na,1\n", {"group_col": "feld"}, "feld"),
         ("id,label\na,1\n", {"survey": "euclid-q"}, "did you mean 'euclid-q1'"),
     ],
@@ -143,3 +145,39 @@ def test_one_file_a_band_is_one_object(tmp_path, real_data):
     expected = [fits.getdata(tmp_path / f"KiDS-test_{band}.fits") for band in "rg"]
     assert (row.id, row.image.bands) == ("KiDS-test", ["r", "g"])
     np.testing.assert_array_equal(pixels_of(row.image), expected)
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_rerun_never_trades_pixels_or_labels_for_less(tmp_path, spark, is_named):
+    pixels, labels = stamps(3), tmp_path / "labels.csv"
+    folder = write_stamps(tmp_path / "stamps", "abc", pixels)
+    spark.sql(f"CREATE SCHEMA IF NOT EXISTS kept LOCATION '{tmp_path}/warehouse'")
+    out = "kept.cutouts" if is_named else tmp_path / "cutouts"
+    labels.write_text("id,label\na,1\nb,1\nc,1\n")
+    run_ingest(folder, catalog=labels, out=out)
+    (folder / "a.fits").write_bytes(b"")
+    labels.write_text("id,label\na,0\nb,0\n")
+
+    summary = run_ingest(folder, catalog=labels, out=out)
+
+    assert (summary.spared, summary.tally.statuses["unreadable"], summary.up_to_date) == (1, 1, 1)
+    rows = open_table(out).frame().orderBy("id").collect()
+    assert [row.label for row in rows] == [1, 0, 1]
+    np.testing.assert_array_equal([pixels_of(row.image) for row in rows], pixels)
+
+
+def test_a_table_takes_new_labels_and_keeps_the_others(tmp_path):
+    table = append(tmp_path / "cutouts", rows_of(stamps(3)))
+    before = read(table)
+    (tmp_path / "new.csv").write_text("id,grade,source_id\nobj0,A,0\nobj9,X,0\n")
+
+    run_ingest(table, catalog=tmp_path / "new.csv", out=table)
+
+    after = read(table)
+    assert after.label.tolist() == [1, 1, 0, 0]
+    assert after.status.tolist() == ["ok", "ok", "ok", "no_image"]
+    assert (
+        after[["ra", "digest"]][:3].to_numpy().tolist()
+        == before[["ra", "digest"]].to_numpy().tolist()
+    )
+    assert after.catalog_source_id.tolist() == [0, None, None, 0]

@@ -59,6 +59,22 @@ def test_objects_move_to_a_better_tile_when_it_arrives(tmp_path, survey):
         )
     assert run_ingest(tmp_path / "tiles", out=out, **options).tally.total == 0
 
+    run_ingest(tmp_path / "tiles", out=out, **options | {"size": 120})
+    recut = read(out).query("status == 'ok'")
+    assert [image["shape"][1] for image in recut.image] == [120] * 3
+    assert recut.id[recut.padded].tolist() == ["edge"]
+
+
+def test_another_field_with_the_same_numbers_is_refused(tmp_path):
+    for ra in (10, 50):
+        write_tile(tmp_path / f"{ra}/1.fits", ra=ra)
+        (tmp_path / f"{ra}.csv").write_text(f"NUMBER,ra,dec\n1,{ra},0\n2,{ra},0.002\n")
+    options = {"size": 24, "out": tmp_path / "out"}
+    assert run_ingest(tmp_path / "10", catalog=tmp_path / "10.csv", **options).tally.usable == 2
+    with pytest.raises(ls.InputError, match="elsewhere on the sky"):
+        run_ingest(tmp_path / "50", catalog=tmp_path / "50.csv", **options)
+    assert read(tmp_path / "out").ra.tolist() == [10, 10]
+
 
 def test_scores_straight_from_tiles_equal_those_of_a_table(tmp_path, survey, model):
     _, options = survey

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from deltalake import DeltaTable, write_deltalake
 from pyspark.sql import functions as F
 
 import lensspark as ls
@@ -140,3 +141,18 @@ def test_a_corrupt_file_is_named_and_tried_again(cutouts, model, tmp_path, has_n
     file.unlink()
     assert len(run_score(cutouts, model=model, out=out).unreadable) == 1
     assert read(out).id.tolist() == sorted(f"obj{n}" for n in range(30))
+
+
+def test_a_moved_table_is_the_same_source_and_repeated_ids_are_flagged(cutouts, model, tmp_path):
+    out = tmp_path / "scores"
+    run_score(cutouts, model=model, out=out)
+    moved = cutouts.rename(tmp_path / "moved")
+    DeltaTable(moved).delete("id = 'obj1'")
+    write_deltalake(moved, rows_of(stamps(1, seed=5), 2), mode="append")
+
+    summary = run_score(moved, model=model, out=out)
+
+    assert +summary.tally.statuses == {"duplicate_id": 2}
+    scores = read(out)
+    assert (len(scores), scores.id[scores.score.isna()].tolist()) == (30, ["obj2", "obj2"])
+    assert "obj1" not in set(scores.id)

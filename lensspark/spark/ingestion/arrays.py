@@ -1,6 +1,5 @@
 """Existing tables whose pixels are arrays."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -19,17 +18,20 @@ from lensspark.imaging.cutouts import Cutouts, crop_centre
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import Plan, cutout_schema, finish, select_where
 from lensspark.spark.stream import Batches, Stream
-from lensspark.spark.tables import Table
-from lensspark.storage.rows import check_shape, cutout_rows
-from lensspark.storage.schemas import CUTOUTS, assemble
+from lensspark.spark.tables import Table, quoted
+from lensspark.storage.rows import check_shape, cutout_rows, usual_shape
+from lensspark.storage.schemas import CUTOUTS, FORMAT_VERSION, assemble
 
 _BOOKKEEPING = set(CUTOUTS.names) - {"id", "ra", "dec", "label", "group"}
+_CARRIED = {"padded", "file", "host_id", "source_id"}
 
 
 def plan_arrays(table: Table, catalog: tuple[Stream, Roles] | None, options: IngestOptions) -> Plan:
     """A row for each of the table's, with the catalogue's columns joined by id."""
     image = find_image_column(table.schema, str(table), options.image_col)
-    ignored = {image} | (_BOOKKEEPING if "format_version" in table.schema.names else set())
+    is_ours = "format_version" in table.schema.names
+    carried = pa.schema([field for field in table.schema if is_ours and field.name in _CARRIED])
+    ignored = {image} | (_BOOKKEEPING | _CARRIED if is_ours else set())
     others = pa.schema([field for field in table.schema if field.name not in ignored])
     in_catalog = catalog[1] if catalog else {}
     given = {role: name for role, name in options.columns.items() if role not in in_catalog}
@@ -39,46 +41,54 @@ def plan_arrays(table: Table, catalog: tuple[Stream, Roles] | None, options: Ing
 
     pixels = pa.schema([table.schema.field(image)])
     sample = [found for rows in table.sample(pixels) for found in _read(rows[image], options)]
-    shapes = Counter[tuple[int, ...]]()
-    layouts = [cutouts.layout for _, cutouts in sample if isinstance(cutouts, Cutouts)]
-    for rows, cutouts in sample:
-        shapes.update({cutouts.layout.shape: len(rows)} if isinstance(cutouts, Cutouts) else {})
-    usual = max(shapes, key=shapes.__getitem__, default=None)
-    schema = cutout_schema(standard_schema(others, roles))
+    layouts = [each.layout for rows, each in sample if isinstance(each, Cutouts) for _ in rows]
+    usual = usual_shape(layouts)
+    schema = cutout_schema(pa.schema([*standard_schema(others, roles), *carried]))
     origin = str(table)
 
     def convert(batches: Batches) -> Batches:
         for batch in batches:
             objects = standardise(batch.select(others.names), roles, origin)
+            for field in carried:
+                objects = objects.append_column(field, batch[field.name])
             absent = objects.filter(batch[image].is_null())
             yield from cutout_rows(schema, absent, Unusable(Status.NO_IMAGE, "no pixels"))
             for rows, cutouts in _read(batch[image], options, usual):
                 yield from cutout_rows(schema, objects.take(rows), cutouts)
 
-    objects = table.stream(pa.schema([*others, *pixels])).then(convert, schema).frame()
+    objects = table.stream(pa.schema([*others, *carried, *pixels])).then(convert, schema).frame()
     if catalog:
         objects, schema = _join(objects, schema, *catalog)
     objects = select_where(objects, options.where).withColumns(
-        {"padded": F.lit(False), "_version": F.lit(""), "_piece": F.lit(0)}
+        {"padded": F.coalesce("padded", F.lit(False)), "_version": F.lit(""), "_piece": F.lit(0)}
     )
 
     def read(rows: DataFrame) -> Stream:
         return Stream.of(rows).map(partial(_drop_flagged_pixels, schema=schema), schema)
 
-    return Plan(finish(objects, options.pixel_recipe), 1, read, layouts)
+    return Plan(finish(objects, options.pixel_recipe), 1, read, list(set(layouts)))
 
 
 def _join(
     objects: DataFrame, schema: pa.Schema, catalog: Stream, roles: Roles
 ) -> tuple[DataFrame, pa.Schema]:
-    """The catalogue's columns take the place of the table's own of the same name."""
-    taken = [f for f in catalog.schema if f.name in roles or f.name not in CUTOUTS.names]
-    names = [field.name for field in taken if field.name != "id"]
-    unused = [name for name in catalog.schema.names if name not in ("id", *names)]
-    joined = objects.drop(*names).join(catalog.frame().drop(*unused), "id", "left")
-    lowered = {name.lower() for name in names}
-    kept = [field for field in schema if field.name.lower() not in lowered]
-    return joined, cutout_schema(pa.schema(kept + [f for f in taken if f.name != "id"]))
+    """Where the catalogue lists an object, its columns take the place of the table's own."""
+    fields = [f for f in catalog.schema if f.name in roles or f.name not in CUTOUTS.names]
+    fields = [field for field in fields if field.name != "id"]
+    renamed = [quoted(field.name).alias(f"_new_{field.name}") for field in fields]
+    listed = catalog.frame().select("id", *renamed, F.lit(True).alias("_is_listed"))
+    own = {name.lower() for name in objects.columns}
+    columns = {"status": F.coalesce("status", F.lit(Status.NO_IMAGE.value))}
+    for field in fields:
+        new = F.when(F.col("_is_listed"), quoted(f"_new_{field.name}"))
+        kind = listed.schema[f"_new_{field.name}"].dataType
+        has_own = field.name.lower() in own
+        columns[field.name] = new.otherwise(quoted(field.name).try_cast(kind)) if has_own else new
+    columns["format_version"] = F.lit(FORMAT_VERSION)
+    joined = objects.join(listed, "id", "full").withColumns(columns).drop(*listed.columns[1:])
+    taken = {field.name.lower() for field in fields}
+    kept = [field for field in schema if field.name.lower() not in taken]
+    return joined, cutout_schema(pa.schema(kept + fields))
 
 
 def _drop_flagged_pixels(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -1,6 +1,6 @@
-"""A plan has one row for each object; carrying it out reads the pixels of those not yet stored."""
+"""A plan has one row for each object, and says where its pixels are."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -9,14 +9,16 @@ from numpy.typing import NDArray
 from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, Window
 from pyspark.sql import functions as F
+from xxhash import xxh32_intdigest
 
 from lensspark.errors import InputError, Status
 from lensspark.imaging.cutouts import Layout
-from lensspark.spark.joins import matching
 from lensspark.spark.session import count_cores
-from lensspark.spark.stream import Stream, is_slight, kept
+from lensspark.spark.stream import Stream, is_slight
 from lensspark.spark.tables import quoted
 from lensspark.storage.schemas import CUTOUTS
+
+_FACT_BITS = 48
 
 
 @dataclass(frozen=True)
@@ -84,76 +86,11 @@ def finish(objects: DataFrame, pixel_recipe: str) -> DataFrame:
     )
     stored = sorted(name for name in objects.columns if name[0] != "_" and name != "image")
     facts = F.to_json(F.struct(*map(quoted, stored), "_version"))
-    return flagged.withColumn("recipe", F.xxhash64(facts, F.lit(pixel_recipe)))
+    options = xxh32_intdigest(pixel_recipe.encode()) >> 17
+    recipe = F.shiftrightunsigned(F.xxhash64(facts, F.lit(pixel_recipe)), 64 - _FACT_BITS)
+    return flagged.withColumn("recipe", recipe + (options << _FACT_BITS))
 
 
-@dataclass(frozen=True)
-class Piece:
-    """Cutout rows to commit together, and the ids of the stored rows that they replace."""
-
-    rows: Stream
-    replaced: DataFrame | None
-
-
-def pending_pieces(
-    plan: Plan,
-    stored: DataFrame | None,
-    report_done: Callable[[int], None],
-    is_current: Column | None = None,
-) -> Iterator[Piece]:
-    """The part of `plan` that `stored` lacks.
-
-    Args:
-        stored: `id`, `recipe`, `status` and `padded` of the rows that the output has already.
-        report_done: Called first, with the number of objects that need nothing done.
-        is_current: Which stored rows may stay, if not all that match the plan.
-    """
-    if stored is None and plan.pieces == 1:
-        yield Piece(plan.read(plan.objects), None)
-        return
-    number = F.col("_piece")
-    marked = plan.objects
-    if stored is not None:
-        marked = _mark_done(marked, stored if is_current is None else stored.where(is_current))
-    with kept(marked.sortWithinPartitions(number)) as objects:
-        counts: dict[int, int] = dict(objects.groupBy(number).count().collect())
-        report_done(counts.pop(_DONE, 0))
-        for index, current in enumerate(sorted(counts)):
-            piece = objects.where(number == current)
-            replaced = None
-            if stored is not None:
-                replaced = piece.select("id", "recipe")
-                replaced = _superseded(stored, replaced, objects if index == 0 else None)
-            yield Piece(plan.read(piece), replaced)
-
-
-_DONE = -1
-
-
-def _mark_done(objects: DataFrame, stored: DataFrame) -> DataFrame:
-    """Move to piece -1 the objects that are stored as planned, or better than planned."""
-    is_ok = F.col("status") == Status.OK.value
-    # A file that could not be read is always tried again.
-    settled = F.when(F.col("status") != Status.UNREADABLE.value, F.col("recipe"))
-    known = stored.groupBy(F.col("id").alias("_id")).agg(
-        F.collect_set(settled).alias("_recipes"),
-        F.bool_or(is_ok).alias("_has_pixels"),
-        F.bool_or(is_ok & ~F.coalesce("padded", F.lit(False))).alias("_is_whole"),
-    )
-    # A run that is given only this month's files must not undo last month's.
-    is_absent = F.col("status").isin(Status.NO_IMAGE.value, Status.OFF_TILES.value)
-    is_worse: Column = (is_absent & F.col("_has_pixels")) | (F.col("padded") & F.col("_is_whole"))
-    is_done = F.array_contains("_recipes", F.col("recipe")) | is_worse
-    joined = objects.join(known, F.col("id").eqNullSafe(F.col("_id")), "left")
-    marked = joined.withColumn("_piece", F.when(is_done, _DONE).otherwise(F.col("_piece")))
-    return marked.drop("_id", "_recipes", "_has_pixels", "_is_whole")
-
-
-def _superseded(stored: DataFrame, new: DataFrame, planned: DataFrame | None) -> DataFrame:
-    """Keys of the stored rows that `new` replaces, and of id-less ones that are not `planned`."""
-    keys = stored.select("id", "recipe")
-    replaced = keys.join(new.select("id"), "id", "left_semi")
-    if planned is None:
-        return replaced
-    nameless = keys.where(F.col("id").isNull())
-    return replaced.union(matching(nameless, planned.select("id", "recipe"), "left_anti"))
+def options_of(recipe: Column) -> Column:
+    """The part of a recipe that depends only on the options that change pixels."""
+    return F.shiftright(recipe, _FACT_BITS)

@@ -1,6 +1,6 @@
 """Stamp files, matched to the catalogue by name."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -21,7 +21,7 @@ from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import Plan, cutout_schema, finish, number_pieces, select_where
 from lensspark.spark.session import count_cores, get_session
 from lensspark.spark.stream import Batches, Stream
-from lensspark.storage.rows import check_shape, cutout_rows, pixelless_rows
+from lensspark.storage.rows import check_shape, cutout_rows, pixelless_rows, usual_shape
 from lensspark.storage.schemas import cutout_columns
 from lensspark.storage.writing import BATCH_BYTES
 
@@ -60,8 +60,7 @@ def plan_stamps(
 ) -> Plan:
     """A row for each stamp and each catalogue row, joined where they share a name."""
     layouts = _sample_layouts(stamps, options)
-    usual = Counter(layout.shape for layout in layouts).most_common(1)
-    shape = usual[0][0] if usual else None
+    shape = usual_shape(layouts)
     pieces = number_pieces([sum(file.size for file in group) for _, group in stamps], piece_bytes)
     listing = {
         "id": [name for name, _ in stamps],
@@ -70,7 +69,12 @@ def plan_stamps(
         "_piece": pieces,
     }
     objects = get_session().createDataFrame(pa.table(listing))
-    objects = objects.join(catalog.frame(), "id", "full") if catalog else objects
+    objects = objects.withColumn("_is_unlisted", F.lit(True))
+    if catalog:
+        listed = catalog.frame().withColumn("_is_listed", F.lit(True))
+        objects = objects.join(listed, "id", "full").withColumn(
+            "_is_unlisted", F.isnull("_is_listed")
+        )
     absent = F.col("file").isNull()
     objects = select_where(objects, options.where).withColumns(
         {

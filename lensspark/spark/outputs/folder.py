@@ -3,6 +3,7 @@
 import json
 import uuid
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial, reduce
 from pathlib import Path
 
@@ -15,7 +16,7 @@ from lensspark.spark.outputs.base import Output
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import FileTable, files_of
 from lensspark.storage.schemas import assemble, widen
-from lensspark.storage.snapshot import Snapshot, commit, read_snapshot
+from lensspark.storage.snapshot import Snapshot, commit, read_snapshot, stat_file
 from lensspark.storage.tally import Tally
 from lensspark.storage.writing import Written, rows_written, write_files
 
@@ -36,13 +37,22 @@ class FolderOutput(Output):
         with suppress(OSError, ValueError):
             self.notes = json.loads(self._notes_file.read_bytes()).get(snapshot.state, {})
 
-    def write(self, rows: Stream, stale: DataFrame | None = None) -> None:
+    def write(
+        self, rows: Stream, stale: DataFrame | None = None, guarded: DataFrame | None = None
+    ) -> None:
         schema = widen(
             self._snapshot.schema, rows.schema, self.location.text, self.format == "delta"
         )
         files, tally = self._stage(rows, schema)
         self._staging = self._private
         self.tally.add(tally)
+        unusable = [stat_file(str(file.path)) for file in files if not file.is_usable]
+        if unusable and stale is not None and guarded is not None:
+            staged = FileTable(replace(self._snapshot, schema=schema), unusable).frame()
+            staged, stale = self._spare(staged, stale, guarded)
+            files = [file for file in files if file.is_usable] + self._stage(
+                Stream.of(staged), schema
+            )[0]
         self._staged += files
         self._stale += [] if stale is None else [stale]
         # A run that has yet to produce one usable row must not create or change anything.

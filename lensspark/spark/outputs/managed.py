@@ -24,12 +24,16 @@ class ManagedOutput(Output):
         if self.stored and self.stored.version is None:
             raise InputError(f"{self.stored} exists, and is not Delta; choose a new --out")
 
-    def write(self, rows: Stream, stale: DataFrame | None = None) -> None:
+    def write(
+        self, rows: Stream, stale: DataFrame | None = None, guarded: DataFrame | None = None
+    ) -> None:
         stored = self.stored.schema if self.stored else None
         schema = widen(stored, rows.schema, self.location.text, may_add_columns=True)
         with kept(rows.map(partial(assemble, schema), schema).frame()) as frame:
             for tally in Stream.of(frame.select("status", "id", "detail")).reduce(_count):
                 self.tally.add(tally)
+            if stale is not None and guarded is not None:
+                frame, stale = self._spare(frame, stale, guarded)
             self._waiting.append((frame, stale))
             while self._waiting and self.has_usable_rows:
                 self._commit(*self._waiting.pop(0))

@@ -18,7 +18,7 @@ from lensspark.spark.outputs.folder import PRIVATE, FolderOutput
 from lensspark.spark.outputs.managed import ManagedOutput
 from lensspark.spark.tables import Table
 from lensspark.storage.schemas import SCORES, check_format, cutout_columns
-from lensspark.storage.snapshot import DELTA_LOG, Format, Snapshot, read_snapshot
+from lensspark.storage.snapshot import DELTA_LOG, Format, Snapshot, read_snapshot, settle
 from lensspark.storage.writing import FILE_PREFIX
 
 
@@ -47,6 +47,7 @@ def open_output(
 def _open(location: Location, format: Format) -> Output:
     if location.path is None:
         return ManagedOutput(location, format)
+    settle(location.path)
     snapshot = read_snapshot(location.path)
     if snapshot is None:
         ours = (PRIVATE, DELTA_LOG, FILE_PREFIX, ".")
