@@ -1,9 +1,9 @@
-"""HOG beside scikit-image and OpenCV, and polar HOG beside HOG: `python -m benchmarks.hog`."""
+"""HOG beside scikit-image and OpenCV, and polar HOG beside HOG."""
 
 import numpy as np
 
 from benchmarks.baselines import numpy_stretch, opencv_hog, skimage_hog
-from benchmarks.timing import Ratio, best_of, print_table
+from benchmarks.timing import Ratio, best_of
 from lensspark.imaging.cutouts import crop_centre
 from lensspark.imaging.descriptor import Descriptor
 from lensspark.imaging.hog import Hog
@@ -72,7 +72,3 @@ def _galaxies(size: int, n: int) -> np.ndarray:
     radius = np.hypot(*(np.indices((size, size)) - size / 2))
     noise = np.random.default_rng(0).normal(size=(n, 1, size, size))
     return (100 * np.exp(-20 * radius / size) + noise).astype(np.float32)
-
-
-if __name__ == "__main__":
-    print_table(measure())

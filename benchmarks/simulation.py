@@ -1,4 +1,4 @@
-"""The same noisy lenses on one thread, beside lenstronomy: `python -m benchmarks.simulation`.
+"""The same noisy lenses on one thread, beside lenstronomy.
 
 lenstronomy's models are built before the clock starts, and it traces as many rays a pixel as we do
 before we refine steep places. Arcs alone are thus at equal sampling or finer. A lens galaxy we
@@ -10,7 +10,7 @@ from functools import cache, partial
 import numpy as np
 
 from benchmarks.lenstronomy_model import image_model, light_arguments, mass_arguments
-from benchmarks.timing import Ratio, best_of, print_table
+from benchmarks.timing import Ratio, best_of
 from lensspark.sim.light import NO_LIGHT, sersic_brightness
 from lensspark.sim.morphology import elliptical
 from lensspark.sim.observing import draw_observation
@@ -70,7 +70,3 @@ def _draw_scene(survey, lit, rng):
     (source,) = draw_source(survey.sources, lens, rng).brightness.args
     galaxy = elliptical(draw_galaxy(deflector, survey, rng), rng)
     return lens, source, galaxy if lit else NO_LIGHT
-
-
-if __name__ == "__main__":
-    print_table(measure())

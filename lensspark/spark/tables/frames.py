@@ -1,0 +1,52 @@
+"""A table that Spark reads."""
+
+from collections.abc import Collection, Iterator
+
+import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import to_arrow_schema
+
+from lensspark.spark.stream import Stream
+from lensspark.spark.tables.base import Table
+from lensspark.spark.tables.columns import in_files, select_schema, with_files
+
+
+class FrameTable(Table):
+    """A table that only Spark can read rightly, or any DataFrame."""
+
+    def __init__(
+        self, frame: DataFrame, name: str | None = None, version: int | None = None
+    ) -> None:
+        self.name, self.version = name, version
+        self._frame = frame
+        self.schema = to_arrow_schema(self.frame().schema)
+
+    def frame(self) -> DataFrame:
+        return self._frame.drop("_file", "_bytes")
+
+    def located(self, schema: pa.Schema) -> DataFrame:
+        return select_schema(self._located(), schema, is_sealed=False)
+
+    def stream(self, schema: pa.Schema) -> Stream:
+        return Stream.of(select_schema(self.frame(), schema, is_sealed=False))
+
+    def batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        return self.stream(schema).batches()
+
+    def sample(self, schema: pa.Schema) -> list[pa.RecordBatch]:
+        rows = select_schema(self.frame(), schema, is_sealed=True)
+        if "image" in schema.names:
+            rows = rows.where(F.col("image").isNotNull())
+        return [pa.RecordBatch.from_pylist([row.asDict(True) for row in rows.take(4)], schema)]
+
+    def only(self, paths: Collection[str]) -> "FrameTable":
+        return FrameTable(self._located().where(in_files(paths)), self.name, self.version)
+
+    def without(self, paths: Collection[str]) -> "FrameTable":
+        if not paths:
+            return self
+        return FrameTable(self._located().where(~in_files(paths)), self.name, self.version)
+
+    def _located(self) -> DataFrame:
+        return self._frame if "_file" in self._frame.columns else with_files(self._frame)
