@@ -1,8 +1,11 @@
 """Fitting the linear model with MLlib."""
 
+from collections import ChainMap
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial, reduce
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,14 +18,18 @@ from pyspark.sql import functions as F
 from lensspark.console import note
 from lensspark.errors import Unusable
 from lensspark.imaging.arrow import unpack
+from lensspark.imaging.cutouts import Floats
 from lensspark.metrics.counts import Counts
 from lensspark.models.augmentation import Augmentation
+from lensspark.models.conditioning import SAMPLE_SIZE, Axes
 from lensspark.models.inputs import Preprocessing
 from lensspark.models.linear import LinearConfig, LinearModel, preprocess_in_chunks
 from lensspark.models.seen import remember
 from lensspark.spark.labelled import Labelled
 from lensspark.spark.session import get_session
 from lensspark.spark.stream import Batches, kept
+
+Described: TypeAlias = Iterator[tuple[pa.RecordBatch, Floats]]
 
 _SAMPLES = pa.schema({"row": pa.int64(), "label": pa.int32(), "values": pa.list_(pa.float32())})
 
@@ -41,7 +48,9 @@ class Features(ExitStack):
         self._count = len(labelled.objects)
         self._input = config.preprocessing(labelled.layouts)
         self._augmentation = Augmentation(config.descriptor, self._input.shape, config.rotations)
-        step = partial(_describe, preprocessing=self._input, augmentation=self._augmentation)
+        describe = partial(_describe, preprocessing=self._input, augmentation=self._augmentation)
+        self._axes = Axes(_gather(labelled.sample(min(self._count, SAMPLE_SIZE)), describe))
+        step = partial(_to_samples, describe=describe, axes=self._axes)
         frames = [rows.then(step, _SAMPLES).frame() for rows in labelled.streams()]
         # On disk, since MLlib fills the memory with its own copy, in doubles.
         samples = kept(reduce(DataFrame.union, frames), StorageLevel.DISK_ONLY)
@@ -72,7 +81,7 @@ class Features(ExitStack):
         ).fit(self._vectors(subset).withColumn("weight", weight))
         if fitted.summary.totalIterations >= config.max_iterations:
             note(f"The fit stopped at max_iterations={config.max_iterations}; raise it, or lower C")
-        weights = self._augmentation.unfold(fitted.coefficients.toArray())
+        weights = self._augmentation.unfold(self._axes.restore(fitted.coefficients.toArray()))
         model = LinearModel.assemble(
             config, self._input, weights, fitted.intercept, remember(subset.objects)
         )
@@ -96,14 +105,35 @@ class Features(ExitStack):
 
 def _describe(
     batches: Batches, preprocessing: Preprocessing, augmentation: Augmentation
-) -> Batches:
+) -> Described:
+    """For each run of cutouts, its `row` and `label`, and its samples (n, turns, features)."""
     for batch in batches:
         for rows, cutouts in unpack(batch["image"]):
             if isinstance(cutouts, Unusable):
                 raise cutouts
             chunks = preprocess_in_chunks(preprocessing, cutouts)
             samples = np.concatenate([augmentation.describe(chunk) for chunk in chunks])
-            _, turns, length = samples.shape
-            keys = batch.select(["row", "label"]).take(np.repeat(rows, turns))
-            offsets = np.arange(len(keys) + 1, dtype=np.int32) * length
-            yield keys.append_column("values", pa.ListArray.from_arrays(offsets, samples.ravel()))
+            yield batch.select(["row", "label"]).take(rows), samples
+
+
+def _gather(labelled: Labelled, describe: Callable[[Batches], Described]) -> Floats:
+    """One sample of each object, on the driver, in an order that no partitioning changes."""
+
+    def collect(batches: Batches) -> dict[int, Floats]:
+        return {
+            row: turns[row % len(turns)]
+            for keys, samples in describe(batches)
+            for row, turns in zip(keys["row"].to_pylist(), samples, strict=True)
+        }
+
+    found = ChainMap(*(task for rows in labelled.streams() for task in rows.reduce(collect)))
+    return np.stack([found[row] for row in sorted(found)])
+
+
+def _to_samples(batches: Batches, describe: Callable[[Batches], Described], axes: Axes) -> Batches:
+    for keys, samples in describe(batches):
+        count, turns, length = samples.shape
+        values = axes.project(samples.reshape(count * turns, length))
+        offsets = np.arange(len(values) + 1, dtype=np.int32) * values.shape[1]
+        repeated = keys.take(np.repeat(np.arange(count), turns))
+        yield repeated.append_column("values", pa.ListArray.from_arrays(offsets, values.ravel()))

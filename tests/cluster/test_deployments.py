@@ -38,7 +38,7 @@ def free_port():
 def wait_for(condition, seconds=180):
     deadline = time.monotonic() + seconds
     while time.monotonic() < deadline:
-        with suppress(OSError):
+        with suppress(OSError, ValueError):
             if result := condition():
                 return result
         time.sleep(0.1)

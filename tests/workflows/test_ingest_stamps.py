@@ -176,8 +176,6 @@ def test_a_table_takes_new_labels_and_keeps_the_others(tmp_path):
     after = read(table)
     assert after.label.tolist() == [1, 1, 0, 0]
     assert after.status.tolist() == ["ok", "ok", "ok", "no_image"]
-    assert (
-        after[["ra", "digest"]][:3].to_numpy().tolist()
-        == before[["ra", "digest"]].to_numpy().tolist()
-    )
+    assert after.ra[:3].tolist() == before.ra.tolist()
+    assert after.digest[:3].tolist() == before.digest.tolist()
     assert after.catalog_source_id.tolist() == [0, None, None, 0]

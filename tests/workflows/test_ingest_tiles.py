@@ -52,7 +52,7 @@ def test_objects_move_to_a_better_tile_when_it_arrives(tmp_path, survey):
     summary = run_ingest(tmp_path / "tiles/-1.fits", out=out, **options)
 
     table = read(out).set_index("id")
-    assert (summary.tally.total, len(table), table.padded.any()) == (2, 6, False)
+    assert (summary.tally.usable, len(table), table.padded.any()) == (2, 6, False)
     for name, tile in {"middle": tiles[0], "edge": tiles[1], "next": tiles[1]}.items():
         np.testing.assert_array_equal(
             pixels_of(table.image[name])[0], reference(tile, table.loc[name])
