@@ -34,7 +34,23 @@ def with_cutana(tile, objects, size, file):
     _write(objects, cut, size, file)
 
 
-def with_astropy(tile, objects, size, file):
+def with_astropy_wcs(tile, objects, size, file):
+    """The usual loop: each stamp is asked for by its place on the sky."""
+    from astropy.coordinates import SkyCoord
+    from astropy.io import fits
+    from astropy.nddata import Cutout2D
+    from astropy.wcs import WCS
+
+    with fits.open(tile, memmap=True) as (hdu,):
+        wcs, places = WCS(hdu.header), SkyCoord(objects.ra, objects.dec, unit="deg")
+
+        def cut(rows):
+            return [Cutout2D(hdu.data, at, size, wcs, mode="partial").data for at in places[rows]]
+
+        _write(objects, cut, size, file)
+
+
+def with_astropy_pixels(tile, objects, size, file):
     from astropy.io import fits
     from astropy.nddata import Cutout2D
     from astropy.wcs import WCS

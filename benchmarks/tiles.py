@@ -34,24 +34,26 @@ def measure() -> list[Ratio]:
             cutouts = ls.ingest(tile, out=out / "cutouts", **cutting)
             ls.score(cutouts, model=model, out=out / "scores")
 
-        ingest = best_writing(folder, lambda out: ls.ingest(tile, out=out, **cutting), 6)
+        ingest = best_writing(folder, lambda out: ls.ingest(tile, out=out, **cutting), 10)
         straight = best_writing(
             folder, lambda out: ls.score(tile, model=model, out=out, **cutting), 6
         )
         two_steps = best_writing(folder, in_two_steps, 6)
         print_worker_memory()
         with multiprocessing.get_context("spawn").Pool(CORES) as pool:
-            cutana, astropy = (
+            cutana, by_sky, by_pixel = (
                 best_writing(folder, partial(_with_pool, pool, cut, tile, catalog), repeats)
                 for cut, repeats in [
                     (tile_baselines.with_cutana, 6),
-                    (tile_baselines.with_astropy, 3),
+                    (tile_baselines.with_astropy_wcs, 1),
+                    (tile_baselines.with_astropy_pixels, 6),
                 ]
             )
     work = f"A {SIDE:,} px tile and {COUNT:,} objects"
     return [
         Ratio(f"{work} to a table", "Cutana's create_cutouts_direct", ingest, cutana, 2),
-        Ratio(f"{work} to a table", "An astropy Cutout2D loop", ingest, astropy, 6),
+        Ratio(f"{work} to a table", "A Cutout2D loop, by sky position", ingest, by_sky, 6),
+        Ratio(f"{work} to a table", "A Cutout2D loop, after one WCS call", ingest, by_pixel, 6),
         Ratio(f"{work} to scores", "Our ingest, then score", straight, two_steps, 1.5),
     ]
 

@@ -2,7 +2,7 @@
 
 MLlib divides each feature by its spread, which is the right scaling only for uncorrelated ones. So
 the few directions that carry most of the variance get axes of their own, and what remains is mixed
-until its axes spread alike. Lengths and angles are kept, so an L2-penalised fit has the same result.
+until its axes spread alike. Lengths and angles are kept, so a fit with an L2 penalty is unchanged.
 """
 
 import numpy as np
