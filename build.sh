@@ -47,7 +47,12 @@ setup() {
     local stamp=".venv/.installed-$1"
     has_java || install_java
     [[ $stamp -nt setup.cfg ]] && return
-    [[ -x .venv/bin/python ]] || "${PYTHON:-python3}" -m venv .venv
+    if ! .venv/bin/python -m pip --version >/dev/null 2>&1; then
+        local python=${PYTHON:-python3}
+        "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+            { echo "lensspark needs Python 3.11 or later; name one in PYTHON" >&2; exit 2; }
+        "$python" -m venv --clear .venv
+    fi
     .venv/bin/python -m pip install --quiet --editable ".[$1]" >&2
     .venv/bin/python -c 'from lensspark.spark.jars import delta_jars; delta_jars()'
     touch "$stamp"

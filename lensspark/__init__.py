@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from lensspark.workflows.study import study
     from lensspark.workflows.train import train
 
+__version__ = "0.1.0"
 __all__ = [
     "HogTransformer",
     "InputError",

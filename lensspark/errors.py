@@ -21,6 +21,7 @@ class Status(StrEnum):
     NO_POSITION = "no_position"
     OFF_TILES = "off_tiles"
     WRONG_SCALE = "wrong_scale"
+    NO_ARC = "no_arc"
 
 
 class Unusable(InputError):

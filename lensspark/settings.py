@@ -61,13 +61,14 @@ def read_yaml(
     parent = str(beside.resolve() if beside.suffix and beside.is_file() else parent)
     if parent in _heirs:
         raise InputError(f"{name}: `extends: {parent}` goes round in a circle; remove it")
-    return dict(_merge(read_yaml(parent, presets, (*_heirs, parent)), values))
+    return dict(merge(read_yaml(parent, presets, (*_heirs, parent)), values))
 
 
-def _merge(base: Any, changes: Any) -> Any:
+def merge(base: Any, changes: Any) -> Any:
+    """`changes` laid over `base`, section by section."""
     if not (isinstance(base, dict) and isinstance(changes, dict)):
         return changes
-    return base | {key: _merge(base.get(key), value) for key, value in changes.items()}
+    return base | {key: merge(base.get(key), value) for key, value in changes.items()}
 
 
 def _read_one(name: str | PathLike[str], presets: str | None) -> dict[str, Any]:
@@ -87,7 +88,7 @@ def _read_one(name: str | PathLike[str], presets: str | None) -> dict[str, Any]:
 
 
 def override(values: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
-    """`values` with dotted keys replaced, from a mapping or from "KEY=VALUE" strings."""
+    """`values` with dotted keys changed, from a mapping or from "KEY=VALUE" strings."""
     overrides = [overrides] if isinstance(overrides, str) else overrides or ()
     pairs = overrides.items() if isinstance(overrides, Mapping) else map(_split_pair, overrides)
     result = dict(values)
@@ -97,7 +98,7 @@ def override(values: Mapping[str, Any], overrides: Overrides) -> dict[str, Any]:
         result[head] = (
             override(section if isinstance(section, Mapping) else {}, {rest: value})
             if rest
-            else value
+            else merge(section, value)
         )
     return result
 

@@ -39,10 +39,10 @@ def purity(evaluations: Mapping[str, Evaluation]) -> Figure:
 
 
 def sweep(summary: pd.DataFrame, name: str) -> Figure:
-    """`auc` with its `auc_error`, and `fit_seconds`, against `x`, for each `variant`."""
+    """`auc` with its `auc_error`, and `fit_seconds`, against `x`, for each `line`."""
     figure, (quality, cost) = _panels(2)
-    for variant, rows in summary.groupby("variant", sort=False):
-        quality.errorbar(rows.x, rows.auc, rows.auc_error, marker="o", capsize=2, label=variant)
+    for line, rows in summary.groupby("line", sort=False):
+        quality.errorbar(rows.x, rows.auc, rows.auc_error, marker="o", capsize=2, label=line)
         cost.plot(rows.x, rows.fit_seconds, marker="o")
     is_wide = (
         pd.api.types.is_numeric_dtype(summary.x) and 0 < 8 * summary.x.min() <= summary.x.max()
@@ -56,11 +56,11 @@ def sweep(summary: pd.DataFrame, name: str) -> Figure:
 
 
 def scores_against(rankings: Mapping[str, pd.DataFrame], column: str) -> Figure:
-    """The lenses' scores against one of their properties, with the median in equal-count bins."""
+    """The lenses' scores against their property `x`, with the median in equal-count bins."""
     figure, panels = _panels(len(rankings))
     for axes, (name, rows) in zip(panels, rankings.items(), strict=True):
-        lenses = rows[rows.label == 1].dropna(subset=column).sort_values(column)
-        points = np.column_stack([lenses[column], sigmoid(lenses.logit.to_numpy())])
+        lenses = rows[rows.label == 1].dropna(subset="x").sort_values("x")
+        points = np.column_stack([lenses.x, sigmoid(lenses.logit.to_numpy())])
         axes.scatter(points[:, 0], points[:, 1], s=4, alpha=0.35, linewidths=0)
         if len(points) >= _BINS:
             medians = [np.median(part, axis=0) for part in np.array_split(points, _BINS)]

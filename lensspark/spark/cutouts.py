@@ -7,6 +7,7 @@ import pyarrow as pa
 from lensspark.errors import InputError
 from lensspark.imaging.arrow import IMAGE, LAYOUT, distinct_layouts
 from lensspark.imaging.cutouts import Layout
+from lensspark.settings import suggest
 from lensspark.spark.tables import Table, TableLike, open_table
 from lensspark.storage.schemas import check_format, cutout_columns
 
@@ -38,3 +39,18 @@ def sample_layouts(table: Table) -> list[Layout]:
         check_format(rows, str(table))
         layouts += distinct_layouts(rows["image"])
     return layouts
+
+
+def numeric_columns(table: Table) -> dict[str, str]:
+    """The columns of numbers, by their lower-case names."""
+    kinds = (pa.types.is_floating, pa.types.is_integer)
+    return {f.name.lower(): f.name for f in table.schema if any(kind(f.type) for kind in kinds)}
+
+
+def numeric_column(table: Table, name: str) -> str:
+    """The stored name of a column of numbers that a user named."""
+    columns = numeric_columns(table)
+    if name.lower() not in columns:
+        remedy = suggest(name, columns.values())
+        raise InputError(f"{table} has no column of numbers named {name!r}; {remedy}")
+    return columns[name.lower()]

@@ -1,6 +1,6 @@
 """Choosing the real galaxies that arcs are painted on."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
 
 import numpy as np
@@ -23,19 +23,24 @@ _LISTED = cutout_columns(
 _PLACES = cutout_columns("id", "ra", "dec", "digest")
 
 
-def choose_hosts(table: Table, count: int, seed: int, known: Sources | None) -> pa.Table:
+def choose_hosts(
+    table: Table, count: int, seed: int, known: Sources | None, measures: Collection[str]
+) -> pa.Table:
     """Up to `count` usable cutouts, in an order that depends only on their ids and `seed`.
 
     None is labelled a lens or listed in `known`, is a copy of such a one, or lies within
-    `KNOWN_LENS_ARCSEC` of one.
+    `KNOWN_LENS_ARCSEC` of one. The rows have no pixels, and have the numeric columns `measures`.
     """
-    rows = table.stream(_LISTED)
-    lenses = _gather(rows.map(lambda batch: batch.filter(pc.equal(batch["label"], 1)), _LISTED))
+    schema = pa.schema([*_LISTED, *((name, pa.float64()) for name in sorted(measures))])
+    rows = table.stream(schema)
+    lenses = _gather(rows.map(lambda batch: batch.filter(pc.equal(batch["label"], 1)), schema))
     if known is not None:
         listed, _ = open_catalog(known, {}, only=(), only_roles=("id", "ra", "dec"))
         lenses = pa.concat_tables([lenses, _gather(listed)])
-    firsts = rows.reduce(partial(_first_hosts, lenses=lenses, count=count, seed=seed))
-    hosts = _first([_LISTED.empty_table(), *firsts], count, seed)
+    firsts = rows.reduce(
+        partial(_first_hosts, schema=schema, lenses=lenses, count=count, seed=seed)
+    )
+    hosts = _first([schema.empty_table(), *firsts], count, seed)
     if not len(hosts):
         raise InputError(f"{table} has no usable cutout that is not a known lens to paint on")
     return hosts
@@ -46,9 +51,11 @@ def _gather(rows: Stream) -> pa.Table:
     return pa.Table.from_batches([batch for task in tasks for batch in task], _PLACES)
 
 
-def _first_hosts(batches: Batches, lenses: pa.Table, count: int, seed: int) -> pa.Table:
+def _first_hosts(
+    batches: Batches, schema: pa.Schema, lenses: pa.Table, count: int, seed: int
+) -> pa.Table:
     places = Positions(lenses["ra"].to_numpy(), lenses["dec"].to_numpy())
-    hosts = _LISTED.empty_table()
+    hosts = schema.empty_table()
     for batch in batches:
         ra, dec = (batch[name].to_numpy(zero_copy_only=False) for name in ("ra", "dec"))
         is_lens = pa.array(places.nearest(ra, dec, KNOWN_LENS_ARCSEC) >= 0)
@@ -56,7 +63,7 @@ def _first_hosts(batches: Batches, lenses: pa.Table, count: int, seed: int) -> p
             is_lens = pc.or_(is_lens, pc.is_in(batch[name], lenses[name].combine_chunks()))
         is_usable = pc.equal(batch["status"], Status.OK.value).fill_null(True)
         candidates = pa.table(batch.filter(pc.and_not(is_usable, is_lens)))
-        hosts = _first([hosts, candidates.cast(_LISTED)], count, seed)
+        hosts = _first([hosts, candidates.cast(schema)], count, seed)
     return hosts
 
 

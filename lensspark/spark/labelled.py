@@ -40,6 +40,8 @@ class Labelled:
     tables: Sequence[Table]
     objects: pa.Table
     layouts: Sequence[Layout]
+    radius: float
+    seed: int
 
     @classmethod
     def open(cls, sources: Sequence[TableLike], radius: float, seed: int) -> Self:
@@ -53,7 +55,7 @@ class Labelled:
             rows = rows.drop_columns("image").sort_by("id")
             listed.append(rows.append_column("table", pa.repeat(place, len(rows))))
         objects = pa.concat_tables(listed)
-        whole = cls(tables, objects, list(dict.fromkeys(layouts)))
+        whole = cls(tables, objects, list(dict.fromkeys(layouts)), radius, seed)
         whole.require_both_classes(
             ", ".join(map(str, tables)), "ingest it with a catalogue of labels"
         )
@@ -79,8 +81,8 @@ class Labelled:
 
     def folds(self, count: int) -> NDArray[np.intp]:
         """Each object's fold, from 0. Folds are stratified, and keep families whole."""
-        low, high = self.lots.min(), self.lots.max()
-        return np.digitize(self.lots, np.linspace(low, high, count + 1)[1:-1])
+        lots = draw_lots(self.objects, self.radius, self.seed)  # afresh, since a subset has gaps
+        return np.digitize(lots, np.linspace(lots.min(), lots.max(), count + 1)[1:-1])
 
     def sample(self, count: int) -> Self:
         """The `count` objects with the highest lots, so that a larger sample holds a smaller."""

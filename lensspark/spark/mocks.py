@@ -7,9 +7,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from lensspark.catalog.splits import draw_lots, hash_ids
-from lensspark.errors import Unusable
+from lensspark.catalog.splits import find_families, hash_ids
+from lensspark.errors import Status, Unusable
 from lensspark.imaging.arrow import unpack
 from lensspark.imaging.cutouts import Cutouts
 from lensspark.sim.mocks import draw_mocks
@@ -27,7 +28,9 @@ from lensspark.storage.writing import BATCH_BYTES
 MOCKS = cutout_schema(pa.schema([*cutout_columns("host_id"), *TRUTH]))
 
 _HOST = cutout_columns("id", "ra", "dec", "group", "padded", "image")
+_NO_ARC = Unusable(Status.NO_ARC, "no source made a visible arc around this host")
 _SOURCE_POOLS = 20
+_NEIGHBOUR_ARCSEC = 10.0
 # What a mock counts for when work is divided: 4,000 take one core as long as Java takes to start.
 _COST_BYTES = 1 << 16
 
@@ -40,8 +43,8 @@ def stream_mocks(survey: MockSurvey, count: int, seed: int, recipe: int) -> Stre
         for start in range(0, len(numbers), step):
             batch = numbers[start : start + step]
             cutouts, truth = draw_mocks(survey, seed, batch)
-            names = pa.record_batch({"id": [f"mock-{seed}-{number}" for number in batch]})
-            yield from _rows(names, cutouts, truth_table(truth), recipe)
+            objects = {"id": [f"mock-{seed}-{n}" for n in batch], "recipe": [recipe] * len(batch)}
+            yield from _rows(pa.record_batch(objects), cutouts, truth_table(truth))
 
     return Stream.spread(partial(deal, range(count)), draw, MOCKS, count * _COST_BYTES)
 
@@ -72,8 +75,7 @@ def stream_painted(table: Table, hosts: pa.Table, count: int, painting: Painting
         "id": hosts["id"].combine_chunks(),
         "_first_copy": np.where(places < bare, 0, 1),
         "_last_copy": (count - bare - places + len(hosts) - 1) // len(hosts),
-        # Related hosts draw on one pool of real sources, so that a split by host splits those too.
-        "_lot": draw_lots(hosts.set_column(3, "label", pa.array(places * 0)), 10.0, painting.seed),
+        "_family": _name_families(hosts),
     }
     measured = [pa.field(name, pa.float64()) for name in set(painting.columns.values())]
     wanted = pa.schema([*_HOST, *measured])
@@ -88,6 +90,17 @@ def stream_painted(table: Table, hosts: pa.Table, count: int, painting: Painting
     # Painting costs far more than a shuffle, and the hosts may all lie in one file.
     chosen = table.stream(wanted).map(attach, schema).frame().repartition(count_cores())
     return Stream.of(chosen).then(partial(_paint_hosts, painting=painting), MOCKS)
+
+
+def _name_families(hosts: pa.Table) -> NDArray[np.int64]:
+    """A number that related hosts share, whatever the seed.
+
+    They draw on one pool of real sources, so that a split by host splits those too.
+    """
+    families = find_families(hosts, _NEIGHBOUR_ARCSEC)
+    names = np.full(len(hosts), np.iinfo(np.int64).max)
+    np.minimum.at(names, families, hash_ids(hosts["id"].to_pylist()).view(np.int64))
+    return names[families]
 
 
 def _paint_hosts(batches: Batches, painting: Painting) -> Batches:
@@ -114,7 +127,7 @@ def _paint_copy(hosts: pa.RecordBatch, cutouts: Cutouts, copy: int, painting: Pa
         }
         sources = real_source_ids(painting.survey) if painting.method == "s1" else []
         pools = min(_SOURCE_POOLS, len(sources))
-        allowed = [sources[int(lot * pools) :: pools] for lot in hosts["_lot"].to_pylist() if pools]
+        allowed = [sources[name % pools :: pools] for name in hosts["_family"].to_pylist() if pools]
         cutouts, truth = paint_arcs(
             cutouts,
             painting.survey,
@@ -124,9 +137,13 @@ def _paint_copy(hosts: pa.RecordBatch, cutouts: Cutouts, copy: int, painting: Pa
             **known,
         )
     objects = hosts.set_column(0, "id", pa.array(names)).append_column("host_id", hosts["id"])
-    return _rows(objects, cutouts, truth_table(truth), painting.recipe)
+    objects = objects.append_column("recipe", pa.repeat(painting.recipe, len(hosts)))
+    has_arc = truth["label"] == 1 if copy else np.ones(len(hosts), bool)
+    yield from cutout_rows(MOCKS, objects.filter(~has_arc), _NO_ARC)
+    painted = Cutouts(cutouts.pixels[has_arc], cutouts.layout)
+    yield from _rows(objects.filter(has_arc), painted, truth_table(truth).filter(has_arc))
 
 
-def _rows(objects: pa.RecordBatch, cutouts: Cutouts, truth: pa.Table, recipe: int) -> Batches:
+def _rows(objects: pa.RecordBatch, cutouts: Cutouts, truth: pa.Table) -> Batches:
     known = {name: truth[name].combine_chunks() for name in truth.column_names}
-    return cutout_rows(MOCKS, assemble(MOCKS, objects, known | {"recipe": recipe}), cutouts)
+    return cutout_rows(MOCKS, assemble(MOCKS, objects, known), cutouts)

@@ -2,18 +2,18 @@
 
 import time
 from os import PathLike
+from pathlib import Path
 from typing import cast
 
-import pyarrow as pa
 from xxhash import xxh32_intdigest
 
 from lensspark.console import progress_bar
 from lensspark.errors import InputError
-from lensspark.settings import Overrides, suggest
+from lensspark.settings import Overrides
 from lensspark.sim.painting import Method, survey_for_hosts
 from lensspark.sim.survey import MockSurvey
 from lensspark.spark.catalogs import Sources
-from lensspark.spark.cutouts import open_cutouts, sample_layouts
+from lensspark.spark.cutouts import numeric_column, numeric_columns, open_cutouts, sample_layouts
 from lensspark.spark.failures import plain_errors
 from lensspark.spark.hosts import choose_hosts
 from lensspark.spark.mocks import Painting, stream_mocks, stream_painted
@@ -99,27 +99,19 @@ def _paint(
     for layout in sample_layouts(table):
         survey_for_hosts(layout, survey, method)
     columns = _host_columns(table, named)
-    hosts = choose_hosts(table, count, seed, known)
-    recipe = _hash(survey, count, seed, method, columns, hosts["digest"].to_pylist())
+    hosts = choose_hosts(table, count, seed, known, set(columns.values()))
+    recipe = _hash(survey, count, seed, method, columns, hosts.to_pydict())
     painting = Painting(survey, method, seed, recipe, columns)
     return stream_painted(table, hosts, count, painting), recipe
 
 
 def _host_columns(table: Table, named: dict[str, str | None]) -> dict[str, str]:
-    numeric = {
-        field.name.lower(): field.name
-        for field in table.schema
-        if pa.types.is_floating(field.type) or pa.types.is_integer(field.type)
+    numeric = numeric_columns(table)
+    found = {
+        quantity: named.get(quantity) or next((name for name in usual if name in numeric), None)
+        for quantity, usual in _HOST_COLUMNS.items()
     }
-    columns = {}
-    for quantity, usual in _HOST_COLUMNS.items():
-        wanted = named.get(quantity)
-        if wanted and wanted.lower() not in numeric:
-            remedy = suggest(wanted, numeric.values())
-            raise InputError(f"{table} has no column of numbers named {wanted!r}; {remedy}")
-        if found := [name for name in ([wanted.lower()] if wanted else usual) if name in numeric]:
-            columns[quantity] = numeric[found[0]]
-    return columns
+    return {quantity: numeric_column(table, name) for quantity, name in found.items() if name}
 
 
 def _recipes(table: Table) -> list[int | None]:
@@ -127,5 +119,6 @@ def _recipes(table: Table) -> list[int | None]:
     return [recipe for batch in batches for recipe in batch["recipe"].to_pylist()]
 
 
-def _hash(*settings: object) -> int:
-    return xxh32_intdigest(repr(settings).encode())
+def _hash(survey: MockSurvey, *settings: object) -> int:
+    files = [Path(name).read_bytes() for name in (survey.psf.file, survey.sources.images) if name]
+    return xxh32_intdigest(repr((survey, settings, [*map(xxh32_intdigest, files)])).encode())

@@ -32,7 +32,7 @@ def test_a_file_changes_only_what_it_names(tmp_path):
     ("text", "message"),
     [
         ("extends: mine.yml", "in a circle"),
-        ("extends: euclid", "did you mean 'euclid-vis'"),
+        ("extends: euclid-vi", "did you mean 'euclid-vis'"),
         ("ingest: {size: 41}", "no `simulation:` section"),
         ("simulation: {band: r}", "pixel_scale: a value is required"),
     ],
@@ -54,7 +54,10 @@ def test_a_broken_file_is_refused(tmp_path, text, message):
         ("lens_share=1.5", "lens_share"),
         ("psf.fwhm=null", "psf: give `fwhm`"),
         ("psf.fwhm=20", "psf.fwhm is 20″, wider than the 8.774″ cutout"),
-        ("non_lenses={elliptical: 0}", "non_lenses: every kind has weight 0"),
+        (
+            "non_lenses={elliptical: 0, spiral: 0, ring: 0, merger: 0, edge_on: 0, ordinary: 0}",
+            "non_lenses: every kind has weight 0",
+        ),
         ("neighbors.density=3", "did you mean 'neighbours'"),
     ],
 )

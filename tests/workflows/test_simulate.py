@@ -49,6 +49,9 @@ def test_painting_spares_known_lenses_and_marks_hosts_as_trained_on(galaxies, tm
     table, hosts = read(tmp_path / "mocks"), read(galaxies).set_index("id")
     assert (len(table), table.id.is_unique) == (100, True)
     assert set(table.host_id) == set(hosts.index) - {"obj0", "obj1", "obj2"}
+    assert set(table.status) <= {"ok", "no_arc"}
+    table = table[table.status == "ok"]
+    assert (table.label == 0).sum() == 37
     is_unchanged = table.digest.to_numpy() == hosts.digest[table.host_id].to_numpy()
     np.testing.assert_array_equal(is_unchanged, table.label == 0)
     assert set(table.velocity_dispersion[table.label == 1]) == {300}
@@ -67,7 +70,7 @@ def test_real_sources_and_hosts_stay_on_one_side_of_a_split(galaxies, real_data,
     labelled = Labelled.open([tmp_path], 10, 0)
 
     objects = labelled.objects.to_pandas().assign(fold=labelled.folds(5))
-    assert len(set(find_families(labelled.objects, 10))) >= 15
+    assert len(set(find_families(labelled.objects, 10))) >= 12
     assert objects.fold.nunique() == 5
     for shared in ("host_id", "source_id"):
         assert objects.groupby(shared).fold.nunique().max() == 1

@@ -8,12 +8,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from lensspark.errors import InputError
 from lensspark.metrics import curves
 from lensspark.metrics.counts import Counts
 from lensspark.metrics.evaluation import Evaluation
 from lensspark.report import figures
-from lensspark.settings import suggest
+from lensspark.spark.cutouts import numeric_column
 from lensspark.spark.tables import open_table
 from lensspark.workflows.studies.plan import Plot, Run
 
@@ -27,7 +26,7 @@ class Result:
 
     @property
     def setting(self) -> str:
-        return ", ".join(f"{key}={value}" for key, value in self.run.point.items())
+        return _describe(self.run.point)
 
     @property
     def title(self) -> str:
@@ -72,11 +71,7 @@ def draw(
 ) -> None:
     chosen = [each for each in results if not plot.variants or each.run.name in plot.variants]
     if plot.kind == "sweep":
-        points = {
-            (each.run.name, each.setting): each.run.point.get(plot.x or "") for each in chosen
-        }
-        x = [points.get(key) for key in zip(summary.variant, summary.setting, strict=True)]
-        figure = figures.sweep(summary.assign(x=x).dropna(subset="x"), plot.x or "")
+        figure = figures.sweep(_along(plot.x or "", chosen, summary), plot.x or "")
     elif plot.kind == "scores":
         pooled = _pooled(chosen)
         tables = {each.title: table_path(each.run.variant.test) for each in chosen}
@@ -91,6 +86,23 @@ def draw(
     figure.savefig(file, dpi=130)
 
 
+def _along(key: str, results: Sequence[Result], summary: pd.DataFrame) -> pd.DataFrame:
+    """The summary's rows that sweep `key`, with its value in `x` and all else in `line`."""
+    points = {}
+    for each in results:
+        others = dict(each.run.point)
+        if (x := others.pop(key, None)) is not None:
+            points[each.run.name, each.setting] = x, f"{each.run.name} {_describe(others)}".strip()
+    rows = [(*where, *point) for where, point in points.items()]
+    along = pd.DataFrame(rows, columns=["variant", "setting", "x", "line"])
+    numbers = pd.to_numeric(along.x, errors="coerce")
+    return along.assign(x=numbers if numbers.notna().all() else along.x.astype(str)).merge(summary)
+
+
+def _describe(point: dict[str, object]) -> str:
+    return ", ".join(f"{key}={value}" for key, value in point.items())
+
+
 def _pooled(results: Sequence[Result]) -> dict[str, pd.DataFrame]:
     """The first seed's test scores from all folds, for each variant and setting."""
     pooled: dict[str, list[pd.DataFrame]] = {}
@@ -102,8 +114,7 @@ def _pooled(results: Sequence[Result]) -> dict[str, pd.DataFrame]:
 
 def _with_column(scores: pd.DataFrame, path: str, column: str) -> pd.DataFrame:
     table = open_table(path)
-    if column not in table.schema.names:
-        raise InputError(f"{table} has no column {column!r}; {suggest(column, table.schema.names)}")
+    column = numeric_column(table, column)
     schema = pa.schema({"id": pa.string(), column: pa.float64()})
     values = pa.Table.from_batches(table.batches(schema), schema).to_pandas()
-    return scores[["id", "logit", "label"]].merge(values, on="id")
+    return scores[["id", "logit", "label"]].merge(values.set_axis(["id", "x"], axis=1), on="id")

@@ -11,15 +11,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from xxhash import xxh64_hexdigest
 
+from lensspark import __version__
 from lensspark.catalog.splits import find_families
 from lensspark.console import note
 from lensspark.errors import InputError
+from lensspark.settings import read_yaml
 from lensspark.spark.labelled import Labelled
 from lensspark.spark.mllib import Features
 from lensspark.spark.tuning import tune
 from lensspark.workflows.ingest import run_ingest
 from lensspark.workflows.simulate import run_simulate
-from lensspark.workflows.studies.plan import Run, Study
+from lensspark.workflows.studies.plan import Run, Study, TableRecipe
+from lensspark.workflows.summary import Summary
 
 
 class Runner(ExitStack):
@@ -35,22 +38,25 @@ class Runner(ExitStack):
     def table(self, name: str) -> str:
         """The path of a table, brought up to date."""
         if name not in self._paths:
-            recipe, out = self._study.tables[name], self._folder / "tables" / name
-            if recipe.path is not None:
-                self._paths[name] = self._expand(recipe.path)
-                return self._paths[name]
-            verb: Any = run_ingest if recipe.simulate is None else run_simulate
-            arguments = self._expand(recipe.simulate or recipe.ingest)
-            if "onto" in arguments and arguments["onto"] in self._study.tables:
-                arguments["onto"] = self.table(arguments["onto"])
-            try:
-                signature(verb).bind(**arguments, out=out)
-            except TypeError as error:
-                raise InputError(f"the study's table {name}: {error}") from None
-            summary = verb(**arguments, out=out)
-            note(str(summary))
-            self._paths[name] = summary.out
+            recipe = self._study.tables[name]
+            self._paths[name] = self._expand(recipe.path) or self._make(name, recipe)
         return self._paths[name]
+
+    def _make(self, name: str, recipe: TableRecipe) -> str:
+        verb: Any = run_simulate if recipe.simulate else run_ingest
+        arguments = self._expand(recipe.simulate.model_dump() if recipe.simulate else recipe.ingest)
+        if arguments.get("onto") in self._study.tables:
+            arguments["onto"] = self.table(arguments["onto"])
+        # A new recipe gets a new table, since `ingest` only ever adds to one.
+        key = _key(arguments, recipe.simulate and read_yaml(arguments["survey"], "surveys"))
+        out = self._folder / "tables" / f"{Path(name).name}-{key[:8]}"
+        try:
+            signature(verb).bind(**arguments, out=out)
+        except TypeError as error:
+            raise InputError(f"the study's table {name}: {error}") from None
+        summary: Summary = verb(**arguments, out=out)
+        note(str(summary))
+        return summary.out
 
     def scores(self, run: Run) -> pa.Table:
         """The test objects' `id`, `label`, `brightness`, `logit` and `logit_one_rotation`.
@@ -61,7 +67,7 @@ class Runner(ExitStack):
         contents = [
             each.objects.select(["digest", "label"]).to_pydict() for each in (training, test)
         ]
-        key = xxh64_hexdigest(repr((run.config, contents)).encode())
+        key = _key(run.config, contents)
         file = self._folder / "runs" / f"{key}.parquet"
         if not file.exists():
             note(f"Training {run.name} {run.point or ''} seed {run.config.seed} fold {run.fold}")
@@ -83,7 +89,8 @@ class Runner(ExitStack):
         labelled = self._labelled[key]
         place = labelled.objects["table"].to_numpy()
         in_pool = np.isin(place, [names.index(name) for name in variant.train])
-        in_test = (place == names.index(variant.test)) & (labelled.folds(variant.folds) == run.fold)
+        in_test = place == names.index(variant.test)
+        in_test[in_test] = labelled.where(in_test).folds(variant.folds) == run.fold
         families = find_families(labelled.objects, config.neighbour_radius)
         training = labelled.where(in_pool & ~np.isin(families, families[in_test]))
         if run.train_size:
@@ -117,3 +124,7 @@ class Runner(ExitStack):
         if isinstance(value, list):
             return [self._expand(each) for each in value]
         return value.replace("{data}", self._study.data) if isinstance(value, str) else value
+
+
+def _key(*facts: object) -> str:
+    return xxh64_hexdigest(repr((__version__, facts)).encode())
