@@ -34,11 +34,11 @@ _PLACEMENT = pa.schema(
         "_version": pa.string(),
         "_piece": pa.int32(),
         "_tile": pa.int32(),
+        "_share": pa.int32(),
         "_x": pa.float64(),
         "_y": pa.float64(),
     }
 )
-_STRIP_ROWS = 512
 
 
 def plan_tiles(
@@ -55,16 +55,15 @@ def plan_tiles(
             select_where(select_where(catalog.frame(), options.cuts), options.where)
         )
     placed = pa.schema([*catalog.schema, *_PLACEMENT])
-    objects = catalog.map(_Placer(tiles, pieces, size, placed), placed).frame()
     tasks = count_tasks(sum(sizes) // piece_count)
     # With few tiles, tasks share each one by strips, so that no core stands idle.
-    is_shared = len(tiles) / piece_count < 4 * count_cores()
-    share = [F.col("_tile"), *([F.floor(F.col("_y") / _STRIP_ROWS)] if is_shared else [])]
+    strips = count_cores() if len(tiles) / piece_count < 4 * count_cores() else 1
+    objects = catalog.map(_Placer(tiles, pieces, strips, size, placed), placed).frame()
 
     def read(rows: DataFrame) -> Stream:
-        # Objects on no tile have no pixels to share, and may be most of a catalogue.
-        nowhere = F.when(F.col("_tile") < 0, F.col("recipe"))
-        ordered = rows.repartition(tasks, *share, nowhere).sortWithinPartitions("_tile", "_y")
+        # Spark 4.0 can only hash the shares, which deals them less evenly.
+        deal = rows.repartitionById if hasattr(type(rows), "repartitionById") else rows.repartition
+        ordered = deal(tasks, F.col("_share")).sortWithinPartitions("_tile", "_y")
         return Stream.of(ordered).then(partial(_cut, tiles=tiles, size=size, schema=schema), schema)
 
     layouts = {_cutout_layout(tile, size) for tile in tiles}
@@ -105,10 +104,11 @@ class _Placer:
     """Adds the columns of `_PLACEMENT` to catalogue rows."""
 
     def __init__(
-        self, tiles: list[Tile], pieces: np.ndarray, size: Size, schema: pa.Schema
+        self, tiles: list[Tile], pieces: np.ndarray, strips: int, size: Size, schema: pa.Schema
     ) -> None:
         self._index, self._size, self._schema = TileIndex(tiles), size, schema
-        self._pieces = pieces
+        self._pieces, self._strips = pieces, strips
+        self._heights = np.array([tile.shape[0] for tile in tiles])
         self._names = pa.array([tile.name for tile in tiles])
         self._versions = pa.array([tile.version for tile in tiles])
 
@@ -117,6 +117,9 @@ class _Placer:
         found = self._index.assign(ra, dec, self._size)
         tile = pa.array(found.tile, mask=found.tile < 0)
         fault = pa.array(np.isfinite(ra + dec).astype(np.int8), mask=found.tile >= 0)
+        strip = np.nan_to_num(found.y / self._heights[found.tile] * self._strips).astype(np.int32)
+        # Objects on no tile may be most of a catalogue, so they are dealt out in turn.
+        share = np.where(found.tile < 0, np.arange(len(batch)), found.tile * self._strips + strip)
         columns = {
             "status": pa.array([Status.NO_POSITION, Status.OFF_TILES]).take(fault),
             "detail": pa.array(["it has no ra and dec", "its position is on no tile"]).take(fault),
@@ -125,6 +128,7 @@ class _Placer:
             "_version": self._versions.take(tile),
             "_piece": self._pieces[found.tile],
             "_tile": found.tile,
+            "_share": share,
             "_x": found.x,
             "_y": found.y,
         }
