@@ -67,7 +67,8 @@ def position_ids(ra: pa.Array, dec: pa.Array) -> pa.Array:
 
 def labels(column: pa.Array) -> pa.Array:
     """1 for a lens, 0 for a non-lens, and null for an object in neither class."""
-    text = trimmed(pc.cast(column, pa.string()))
+    encoded = pc.dictionary_encode(column)  # Millions of rows spell their labels in a few ways.
+    text = trimmed(pc.cast(encoded.dictionary, pa.string()))
     words = pc.replace_substring_regex(pc.utf8_lower(text), r"[.,]0+$|\b[-_ ]\b|_", "")
     places = pc.index_in(words, pa.array(list(_LABELS)))
     _refuse(
@@ -77,7 +78,7 @@ def labels(column: pa.Array) -> pa.Array:
         "or a grade (A, B, C, X), "
         "and leave unknown ones blank; rename a column that is not labels",
     )
-    return pc.take(pa.array(list(_LABELS.values()), pa.int32()), places)
+    return pc.take(pa.array(list(_LABELS.values()), pa.int32()), places).take(encoded.indices)
 
 
 def numbers(column: pa.Array) -> pa.Array:
