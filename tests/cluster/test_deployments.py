@@ -144,7 +144,7 @@ def test_the_score_job_outlives_a_killed_executor(cluster, tmp_path, model):
     ]
     with running(line, tmp_path / "log", env=env, cwd=tmp_path) as job:
         wait_for(lambda: list(tmp_path.glob("scores/_delta_log/*1.json")))
-        (executor,) = workers[0].children()
+        (executor,) = (child for child in workers[0].children() if child.name() == "java")
         executor.kill()
         assert job.poll() is None
         assert job.wait(600) == 0, (tmp_path / "log").read_text()[-5000:]
