@@ -65,7 +65,7 @@ def test_kids_noise_matches_the_fields(real_data):
 
 @pytest.mark.parametrize("seconds", [1, 300], ids=["few electrons", "many electrons"])
 def test_noise_is_poisson_plus_read_noise(seconds):
-    settings = {"seconds": seconds, "read_noise": 3, "sky": 21.7, "gain": 2}
+    settings = {"count": 1, "seconds": seconds, "read_noise": 3, "sky_scatter": 0, "gain": 2}
     observation = observe("lsst10", {"exposures": settings})
     sky = 2 * seconds * 0.18**2 * 10 ** (0.4 * (28.3 - 21.7))
     image = np.full((300, 300), 40 * seconds / observation.electrons, np.float32)

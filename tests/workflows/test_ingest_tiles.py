@@ -57,7 +57,7 @@ def test_objects_move_to_a_better_tile_when_it_arrives(tmp_path, survey):
         np.testing.assert_array_equal(
             pixels_of(table.image[name])[0], reference(tile, table.loc[name])
         )
-    assert run_ingest(tmp_path / "tiles", out=out, **options).tally.total == 0
+    assert run_ingest(tmp_path / "tiles", out=out, **options).tally.usable == 0
 
     run_ingest(tmp_path / "tiles", out=out, **options | {"size": 120})
     recut = read(out).query("status == 'ok'")

@@ -30,8 +30,8 @@ def test_mocks_depend_on_the_seed_and_not_on_the_tasks(tmp_path):
 
 @pytest.fixture(scope="module")
 def galaxies(tmp_path_factory):
-    """Forty ellipticals. The first is labelled a lens, and the second lies 2″ from it."""
-    survey = MockSurvey.load("kids", {"lens_share": 0, "non_lenses": {"elliptical": 1}})
+    """Forty galaxies. The first is labelled a lens, and the second lies 2″ from it."""
+    survey = MockSurvey.load("kids", {"lens_share": 0})
     rows = rows_of(draw_mocks(survey, 0, range(40))[0].pixels, pixel_scale=0.214)
     rows = rows.set_column(3, "label", pa.array([1] + [0, None] * 19 + [0], pa.int32()))
     rows = rows.set_column(1, "ra", pa.array([0, 2 / 3600, *np.arange(2, 40) / 100]))
