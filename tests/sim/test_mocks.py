@@ -114,7 +114,9 @@ def test_neighbours_have_their_density_and_stay_put_in_a_wider_field():
 
 
 def test_a_field_holds_each_system_at_its_position():
-    survey = MockSurvey.load("kids", {"neighbours": {"density": 0}, "deflectors.off_centre": 0})
+    survey = MockSurvey.load(
+        "kids", {"neighbours": {"density": 0, "satellites": 0}, "deflectors.off_centre": 0}
+    )
     field = draw_field(survey, 0, range(10, 24))
     assert field.image.shape == (216, 216)
     assert field.truth["label"].tolist() == [0, 1] * 7

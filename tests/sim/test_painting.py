@@ -16,7 +16,7 @@ from lensspark.sim.truth import truth_table
 PLAIN = {
     "lens_share": 0,
     "non_lenses": dict.fromkeys(["spiral", "ring", "merger", "edge_on", "ordinary"], 0),
-    "neighbours": {"density": 0},
+    "neighbours": {"density": 0, "satellites": 0},
     "deflectors.misalignment": 0,
     "deflectors.redshift": [0.35, 0.55],
     "exposures.sky_scatter": 0,
