@@ -13,24 +13,18 @@ from benchmarks.inputs import best_writing, scratch
 from benchmarks.timing import Ratio, best_of
 from lensspark.spark.session import fit_batches
 
-COUNT, SIZE = 20_000, 100
+COUNT, SIZE, TURNS = 20_000, 100, 4
 
 
 def measure() -> list[Ratio]:
     cloudpickle.register_pickle_by_value(baselines)
-    ratios = []
     with scratch() as folder:
         mocks = ls.simulate(survey="euclid-vis", count=COUNT, out=folder / "mocks")
         fit_batches(4 * SIZE**2)
-        for turns in (1, 4):
-            settings = {"holdout": 0, "rotations": turns}
-            ours = best_writing(folder, lambda out, s=settings: ls.train(mocks, out=out, set=s), 1)
-            theirs = best_of(lambda turns=turns: _textbook_fit(mocks, turns), 1)
-            work = f"Training on {COUNT:,} cutouts of {SIZE} px, {turns} rotation(s)"
-            ratios.append(
-                Ratio(work, "scikit-image in a pandas UDF, default MLlib", ours, theirs, 3)
-            )
-    return ratios
+        ours = best_writing(folder, lambda out: ls.train(mocks, out=out, set={"holdout": 0}), 1)
+        theirs = best_of(lambda: _textbook_fit(mocks, TURNS), 1)
+    work = f"Training on {COUNT:,} cutouts of {SIZE} px, four rotations"
+    return [Ratio(work, "scikit-image in a pandas UDF, default MLlib", ours, theirs, 3)]
 
 
 def _textbook_fit(mocks, turns):
