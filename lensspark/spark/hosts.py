@@ -47,8 +47,7 @@ def choose_hosts(
 
 
 def _gather(rows: Stream) -> pa.Table:
-    tasks = rows.map(partial(assemble, _PLACES), _PLACES).reduce(list)
-    return pa.Table.from_batches([batch for task in tasks for batch in task], _PLACES)
+    return rows.map(partial(assemble, _PLACES), _PLACES).gather()
 
 
 def _first_hosts(

@@ -119,8 +119,7 @@ class Labelled:
     def score(self, model: Model, rotations: int = 4) -> pa.Table:
         """The score rows of these objects, on the driver."""
         scorer = Scorer(Parcel.of(model), rotations)
-        tasks = [task for rows in self.streams() for task in rows.map(scorer, SCORES).reduce(list)]
-        return pa.Table.from_batches([batch for task in tasks for batch in task], SCORES)
+        return pa.concat_tables([rows.map(scorer, SCORES).gather() for rows in self.streams()])
 
 
 def _usable(batch: pa.RecordBatch) -> pa.RecordBatch:

@@ -98,6 +98,11 @@ class Stream:
         results = self._pickled(lambda batches: [summarise(batches)])
         return [pickle.loads(row[0]) for row in results.collect()]
 
+    def gather(self) -> pa.Table:
+        """Run, and bring all the rows to the driver."""
+        tasks = self.reduce(list)
+        return pa.Table.from_batches([batch for task in tasks for batch in task], self.schema)
+
     def batches(self) -> Iterator[pa.RecordBatch]:
         """Bring the batches to the driver, one task's at a time."""
         return (pickle.loads(row[0]) for row in self._pickled(iter).toLocalIterator())
