@@ -1,5 +1,6 @@
 """Finding and opening input files, on a disk or in an object store."""
 
+import errno
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -7,9 +8,11 @@ from glob import has_magic
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from fsspec import AbstractFileSystem, url_to_fs
+import pyarrow as pa
+from fsspec import AbstractFileSystem
 from fsspec.implementations.local import LocalFileSystem
 
+from lensspark import stores
 from lensspark.errors import InputError
 
 _WINDOWS_PATH = re.compile(r"^[A-Za-z]:/|[\\\a\b\t\n\v\f\r]")
@@ -38,8 +41,16 @@ class File:
         return "://" not in self.path
 
     def open(self) -> IO[bytes]:
-        filesystem, path = url_to_fs(self.path)
+        filesystem, path = stores.filesystem(self.path)
         stream: IO[bytes] = filesystem.open(path, "rb")
+        return stream
+
+    def open_ranges(self) -> "pa.NativeFile | IO[bytes]":
+        """For pyarrow's readers: a stream that reads only the bytes asked for."""
+        if self.is_local:
+            return pa.memory_map(self.path)
+        filesystem, path = stores.filesystem(self.path)
+        stream: IO[bytes] = filesystem.open(path, "rb", cache_type="none", size=self.size)
         return stream
 
 
@@ -52,7 +63,7 @@ def find_files(sources: Iterable[str], suffixes: tuple[str, ...]) -> list[File]:
     found: set[File] = set()
     for source in sources:
         try:
-            filesystem, path = url_to_fs(source)
+            filesystem, path = stores.filesystem(source)
             filesystem.invalidate_cache()
             entries = _list(filesystem, path, suffixes)
         except (ImportError, OSError, ValueError) as error:
@@ -103,3 +114,10 @@ def _describe(filesystem: AbstractFileSystem, entry: dict[str, Any]) -> File:
     changed = next((entry[key] for key in ("ETag", "etag", "mtime") if key in entry), "")
     path = entry["name"] if is_local else filesystem.unstrip_protocol(entry["name"])
     return File(path, entry["size"], f"{entry['size']}:{changed}")
+
+
+def is_transient(error: BaseException) -> bool:
+    """Whether a failed read is the fault of the machine or the store, and not of the file."""
+    if isinstance(error, OSError):
+        return error.errno not in (None, errno.ENOENT, errno.EACCES, errno.EISDIR, errno.EINVAL)
+    return isinstance(error, MemoryError)

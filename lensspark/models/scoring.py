@@ -14,8 +14,8 @@ from lensspark.imaging.arrays import read_column
 from lensspark.imaging.cutouts import Cutouts, Floats, Layout
 from lensspark.models.base import GPU_BATCHES_IN_FLIGHT, Model, sigmoid
 from lensspark.models.cnn.model import CnnModel
-from lensspark.models.overlap import map_ahead
 from lensspark.models.store import Parcel
+from lensspark.overlap import map_ahead
 from lensspark.storage.rows import BLANK
 from lensspark.storage.schemas import EMBEDDINGS, FORMAT_VERSION, SCORES, assemble, cutout_columns
 

@@ -14,7 +14,7 @@ from lensspark.models.base import within
 from lensspark.models.cnn.devices import stretch_on
 from lensspark.models.cnn.fusing import FusedBlock
 from lensspark.models.cnn.int16 import Layer, mix_channels
-from lensspark.models.overlap import map_ahead
+from lensspark.overlap import map_ahead
 from tests.cnn.nets import random_cnn
 from tests.toys import stamps
 

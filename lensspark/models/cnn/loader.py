@@ -13,7 +13,7 @@ from lensspark.errors import Unusable
 from lensspark.imaging.arrow import unpack
 from lensspark.imaging.cutouts import Floats, Pixels
 from lensspark.models.inputs import Preprocessing
-from lensspark.models.overlap import map_ahead
+from lensspark.overlap import map_ahead
 from lensspark.storage.reading import Span, read_spans
 from lensspark.storage.schemas import cutout_columns
 
