@@ -3,10 +3,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.s3 import NO_METADATA
 from tests.toys import toy_model
 
 # Tests' jobs are too short to repay Java's optimising compiler.
 os.environ.setdefault("SPARK_SUBMIT_OPTS", "-XX:TieredStopAtLevel=1")
+os.environ.update(NO_METADATA)
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,14 @@ from uuid import uuid4
 import fsspec
 import pytest
 
+# Without these, a client that finds no keys asks its cloud's metadata address for some.
+NO_METADATA = {
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "NO_GCE_CHECK": "true",
+    "GCSFS_NO_TELEMETRY": "true",
+    "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential",
+}
+
 
 @pytest.fixture(scope="session")
 def s3_environment(tmp_path_factory):
@@ -19,7 +27,7 @@ def s3_environment(tmp_path_factory):
         "AWS_ACCESS_KEY_ID": "testing",
         "AWS_SECRET_ACCESS_KEY": "testing",
         "AWS_DEFAULT_REGION": "us-east-1",
-        "AWS_EC2_METADATA_DISABLED": "true",
+        **NO_METADATA,
         "AWS_CONFIG_FILE": absent,
         "AWS_SHARED_CREDENTIALS_FILE": absent,
         "AWS_ENDPOINT_URL": endpoint,
