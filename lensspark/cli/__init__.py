@@ -6,6 +6,7 @@ import typer
 
 from lensspark.cli import ensembles, inspection, measuring, models, searches, tables
 from lensspark.errors import InputError
+from lensspark.exiting import stopping_at_ctrl_c
 
 app = typer.Typer(
     help="Find strong gravitational lenses in survey images.",
@@ -20,7 +21,11 @@ for verbs in (tables, models, ensembles, measuring, inspection, searches):
 
 def main(arguments: list[str] | None = None) -> None:
     try:
-        app(arguments, prog_name="lensspark")
+        with stopping_at_ctrl_c():
+            app(arguments, prog_name="lensspark")
+    except KeyboardInterrupt:
+        print("lensspark: interrupted", file=sys.stderr)
+        sys.exit(130)
     except SystemExit as stop:
         if stop.code:  # Databricks fails a task on any SystemExit, and typer raises one on success.
             raise

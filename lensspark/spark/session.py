@@ -4,7 +4,6 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 from pyspark.errors import PySparkRuntimeError
@@ -13,6 +12,7 @@ from pyspark.sql import SparkSession, is_remote
 from pyspark.sql import functions as F
 
 from lensspark.errors import InputError
+from lensspark.exiting import kill_at_exit, private_folder, reclaim_ctrl_c
 
 # Each process that uses a GPU takes a gigabyte or two of its memory.
 LOCAL_GPU_TASKS = 4
@@ -27,7 +27,9 @@ def get_session() -> SparkSession:
     """The active session, else one arranged for this process, else a new embedded one."""
     if session := _running_session():
         return session
-    return SparkSession.builder.getOrCreate() if has_session() else _start_embedded()
+    session = SparkSession.builder.getOrCreate() if has_session() else _start_embedded()
+    reclaim_ctrl_c()
+    return session
 
 
 def has_session() -> bool:
@@ -91,6 +93,8 @@ def _start_embedded() -> SparkSession:
                 "Java did not start; Spark needs version 17 or later (check JAVA_HOME, or set "
                 "LENSSPARK_SPARK_LOG to a file name to see why)"
             ) from None
+    if gateway is not SparkContext._gateway:
+        kill_at_exit(gateway.proc)
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         PySparkLogger.getLogger(name).disabled = True  # They print each error's stack as JSON.
     context = SparkContext(conf=conf, gateway=gateway)
@@ -103,6 +107,8 @@ def _start_embedded() -> SparkSession:
 def _embedded_settings(jars: list[Path]) -> dict[str, str]:
     # An idle worker keeps its hold on the GPU.
     idle = {"spark.python.factory.idleWorkerMaxPoolSize": str(LOCAL_GPU_TASKS)} if has_gpu() else {}
+    scratch = private_folder()
+    java_options = f'-XX:+UseParallelGC -XX:-UsePerfData "-Djava.io.tmpdir={scratch}"'
     return {
         **idle,
         _EMBEDDED: "true",
@@ -115,14 +121,16 @@ def _embedded_settings(jars: list[Path]) -> dict[str, str]:
         "spark.driver.memory": f"{max(1024, _memory_bytes() // 2 >> 20)}m",
         "spark.driver.maxResultSize": "0",
         "spark.driver.extraClassPath": os.pathsep.join(map(str, jars)),
-        "spark.driver.extraJavaOptions": "-XX:+UseParallelGC",
+        "spark.driver.extraJavaOptions": java_options,
         "spark.python.unix.domain.socket.enabled": "true",
+        # A socket's path may have only a hundred characters, which TMPDIR might use up.
+        "spark.python.unix.domain.socket.dir": private_folder("/tmp"),
         "spark.python.sql.dataFrameDebugging.enabled": "false",  # four JVM calls for each column
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-        "spark.sql.warehouse.dir": str(Path(tempfile.gettempdir(), "lensspark-warehouse")),
+        "spark.sql.warehouse.dir": f"{scratch}/warehouse",
         "spark.sql.execution.arrow.maxBytesPerBatch": str(_JVM_BATCH_BYTES),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
     }
