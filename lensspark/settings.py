@@ -5,13 +5,13 @@ import reprlib
 from collections.abc import Iterable, Mapping, Sequence
 from importlib.resources import files
 from itertools import product
-from os import PathLike
 from pathlib import Path
 from typing import Any, Self, TypeAlias
 
 from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 
 from lensspark.errors import InputError
+from lensspark.stores import PathName, any_path, canonical, scheme
 from lensspark.yaml_files import load_file, load_text
 
 Overrides: TypeAlias = Mapping[str, Any] | Iterable[str] | None
@@ -54,7 +54,7 @@ def suggest(wrong: str, choices: Iterable[str]) -> str:
 
 
 def read_yaml(
-    name: str | PathLike[str], presets: str | None = None, _heirs: tuple[str, ...] = ()
+    name: PathName, presets: str | None = None, _heirs: tuple[str, ...] = ()
 ) -> dict[str, Any]:
     """Read the YAML file `name`, or the preset of that name in `conf/<presets>/`.
 
@@ -63,8 +63,9 @@ def read_yaml(
     values = _read_one(name, presets)
     if (parent := values.pop("extends", None)) is None:
         return values
-    beside = Path(name).expanduser().parent / str(parent)
-    parent = str(beside.resolve() if beside.suffix and beside.is_file() else parent)
+    beside = any_path(parent) if scheme(str(parent)) else any_path(name).parent / str(parent)
+    beside = any_path(canonical(beside))  # A bucket does not follow `..` itself.
+    parent = str(beside if Path(str(parent)).suffix and beside.is_file() else parent)
     if parent in _heirs:
         raise InputError(f"{name}: `extends: {parent}` goes round in a circle; remove it")
     return dict(merge(read_yaml(parent, presets, (*_heirs, parent)), values))
@@ -89,10 +90,10 @@ def _respelled(values: Mapping[Any, Any], usual: Iterable[Any]) -> dict[Any, Any
     return result
 
 
-def _read_one(name: str | PathLike[str], presets: str | None) -> dict[str, Any]:
+def _read_one(name: PathName, presets: str | None) -> dict[str, Any]:
     folder = files("lensspark").joinpath("conf").joinpath(presets).iterdir() if presets else ()
     shipped = {preset.name.removesuffix(".yml"): preset for preset in folder}
-    file = shipped.get(str(name), Path(name).expanduser())
+    file = shipped.get(str(name), any_path(name))
     if not file.is_file():
         remedy = suggest(str(name), sorted(shipped)) if shipped else "check the path"
         raise InputError(f"{name}: no such file{' or preset' if shipped else ''}; {remedy}")
@@ -131,7 +132,7 @@ def _split_pair(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not equals:
         raise InputError(f"--set {text}: write it as KEY=VALUE")
-    return key.strip(), load_text(value, f"--set {text}")
+    return key.strip(), load_text(value, f"--set {key}")
 
 
 def _describe_fault(fault: Mapping[str, Any]) -> str:

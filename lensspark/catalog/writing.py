@@ -15,15 +15,16 @@ from lensspark.catalog.formats.table import BATCH_ROWS
 from lensspark.catalog.storable import is_list, storable
 from lensspark.errors import InputError
 from lensspark.saving import replacing
+from lensspark.stores import AnyPath
 
 
-def check_suffix(path: Path) -> None:
+def check_suffix(path: AnyPath) -> None:
     """Refuse a name that `write_rows` has no format for."""
     if path.suffix.lower() not in _WRITERS:
         raise InputError(f"{path}: the name must end in one of {', '.join(_WRITERS)}")
 
 
-def write_rows(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: Path) -> int:
+def write_rows(batches: Iterable[pa.RecordBatch], schema: pa.Schema, path: AnyPath) -> int:
     """Write `batches` in the format of the suffix of `path`, and count the rows.
 
     The file appears whole or not at all. FITS is assembled in memory; the others stream.

@@ -1,7 +1,5 @@
 """The kinds of model: for each, its training settings and its class."""
 
-from os import PathLike
-
 from lensspark.errors import InputError
 from lensspark.models.base import Card, Hardware, Model, Tensors
 from lensspark.models.cascade import CascadeConfig, CascadeModel
@@ -10,6 +8,7 @@ from lensspark.models.cnn.model import CnnModel
 from lensspark.models.config import TrainingConfig
 from lensspark.models.linear import LinearConfig, LinearModel
 from lensspark.settings import Overrides, override, read_yaml, suggest
+from lensspark.stores import PathName
 
 _KINDS: dict[str, tuple[type[TrainingConfig], type[Model]]] = {
     "linear": (LinearConfig, LinearModel),
@@ -18,7 +17,7 @@ _KINDS: dict[str, tuple[type[TrainingConfig], type[Model]]] = {
 }
 
 
-def load_config(name: str | PathLike[str], overrides: Overrides = ()) -> TrainingConfig:
+def load_config(name: PathName, overrides: Overrides = ()) -> TrainingConfig:
     """The preset or file `name`, with some settings changed."""
     values = override(read_yaml(name, "models"), overrides)
     kind = str(values.pop("kind", "cnn" if "backbone" in values else "linear"))

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from os import PathLike
-from pathlib import Path
 from typing import Self, TypeAlias
 
 import safetensors.numpy
@@ -15,6 +14,7 @@ from lensspark.errors import InputError
 from lensspark.models.base import FORMAT_VERSION, Card, Hardware, Model
 from lensspark.models.kinds import build_model
 from lensspark.saving import replacing
+from lensspark.stores import AnyPath, PathName, any_path
 
 ModelLike: TypeAlias = Model | str | PathLike[str]
 
@@ -22,8 +22,10 @@ CARD = "card.json"
 CHECKPOINT = "checkpoint.safetensors"
 
 
-def load_model(model: ModelLike, device: str | None = None, precision: str | None = None) -> Model:
-    """Open the model in a folder that `train` wrote. Needs neither Spark nor Java.
+def load_model(
+    model: Model | PathName, device: str | None = None, precision: str | None = None
+) -> Model:
+    """Open the model that `train` wrote to a folder or URI. Needs neither Spark nor Java.
 
     Args:
         device: For a network, "auto" (the default), "cpu" or "gpu".
@@ -34,7 +36,7 @@ def load_model(model: ModelLike, device: str | None = None, precision: str | Non
 
 def model_or_fingerprint(model: ModelLike | None) -> Model | str | None:
     """The model, loaded. Text that names no folder is the start of a fingerprint."""
-    if isinstance(model, str) and not Path(model).expanduser().exists():
+    if isinstance(model, str) and not any_path(model).exists():
         return model
     return None if model is None else load_model(model)
 
@@ -45,8 +47,8 @@ def fingerprint_of(model: ModelLike | None) -> str | None:
     return found.fingerprint if isinstance(found, Model) else found
 
 
-def _read(model: str | PathLike[str]) -> Model:
-    folder = Path(model).expanduser()
+def _read(model: PathName) -> Model:
+    folder = any_path(model)
     if not (folder / CARD).is_file():
         raise InputError(f"{model} is not a model: it has no {CARD}; give the --out of `train`")
     try:
@@ -68,7 +70,7 @@ def _read(model: str | PathLike[str]) -> Model:
     return loaded
 
 
-def check_model_folder(folder: Path) -> None:
+def check_model_folder(folder: AnyPath) -> None:
     """Refuse to save over anything but an empty folder or an earlier model."""
     if folder.exists() and not (folder / CARD).is_file():
         ours = (_weights_name("*"), CHECKPOINT, CARD)
@@ -79,7 +81,7 @@ def check_model_folder(folder: Path) -> None:
             raise InputError(f"{folder} exists and is not a model; choose another --out")
 
 
-def save_model(model: Model, folder: Path) -> None:
+def save_model(model: Model, folder: AnyPath) -> None:
     """Write `model`. An earlier one in `folder` stays whole until the new card replaces its own."""
     check_model_folder(folder)
     weights = folder / _weights_name(model.fingerprint)

@@ -1,7 +1,6 @@
 """The grading page: one HTML file that needs no server."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pyarrow as pa
 from jinja2 import Environment, PackageLoader
@@ -11,11 +10,12 @@ from lensspark.catalog.grades.words import make_ticket
 from lensspark.errors import InputError
 from lensspark.report.stamps import STRETCHES, Picture, data_uri, tone_curve
 from lensspark.saving import replacing
+from lensspark.stores import AnyPath
 
 MOST_BYTES = 500_000_000
 
 
-def write_page(systems: pa.Table, pictures: Sequence[Picture], path: Path) -> None:
+def write_page(systems: pa.Table, pictures: Sequence[Picture], path: AnyPath) -> None:
     """Show `systems` (`id`, `ra`, `dec`, `chosen`) in their order, each with its usual picture.
 
     Scores, ranks, known lenses and the control sample would sway a grader, and are not in the file.

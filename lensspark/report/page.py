@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from os import PathLike
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
@@ -12,6 +11,7 @@ from lensspark.metrics.evaluation import Evaluation
 from lensspark.metrics.yields import Forecast, Sky
 from lensspark.report import panels
 from lensspark.saving import output_path, replacing
+from lensspark.stores import PathName
 
 _TEMPLATES = Environment(
     loader=PackageLoader("lensspark.report"),
@@ -65,7 +65,7 @@ class Report:
     sight: str | None = None
     sight_note: str | None = None
 
-    def save(self, path: str | PathLike[str]) -> None:
+    def save(self, path: PathName) -> None:
         page = _TEMPLATES.get_template("report.html").render(report=self, body=self._body)
         with replacing(output_path(path)) as draft:
             draft.write_text(page, "utf-8", "replace")

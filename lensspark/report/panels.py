@@ -4,7 +4,6 @@ import base64
 import io
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import matplotlib as mpl
@@ -19,6 +18,7 @@ from lensspark.metrics.evaluation import Evaluation
 from lensspark.metrics.selection import Selection
 from lensspark.metrics.yields import Forecast, completeness_at
 from lensspark.saving import replacing
+from lensspark.stores import AnyPath
 
 _Style: TypeAlias = dict[str, Any]
 
@@ -137,7 +137,7 @@ def selection_function(selection: Selection) -> Figure:
     return figure
 
 
-def save(figure: Figure, path: Path) -> None:
+def save(figure: Figure, path: AnyPath) -> None:
     with replacing(path) as draft:
         figure.savefig(draft, dpi=200)
 

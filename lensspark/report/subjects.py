@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -11,6 +10,7 @@ from lensspark.catalog.writing import write_rows
 from lensspark.errors import InputError
 from lensspark.report.grading import tickets_of
 from lensspark.report.stamps import STRETCHES, Picture, png, tone_curve
+from lensspark.stores import AnyPath
 
 MANIFEST = "manifest.csv"
 
@@ -18,7 +18,7 @@ _SIDE = 400  # Even colour noise of this size is under half of Zooniverse's 1 Mi
 _OURS = re.compile(rf"t[0-9a-f]{{16}}_\w+\.png|{MANIFEST}")
 
 
-def write_subjects(systems: pa.Table, pictures: Sequence[Picture], folder: Path) -> None:
+def write_subjects(systems: pa.Table, pictures: Sequence[Picture], folder: AnyPath) -> None:
     """One picture for each system (`id`, `ra`, `dec`, `chosen`) and stretch, then the manifest.
 
     Volunteers can see a file's name, but no column that starts with `#`.
@@ -38,13 +38,14 @@ def write_subjects(systems: pa.Table, pictures: Sequence[Picture], folder: Path)
     write_rows(manifest.to_batches(), manifest.schema, folder / MANIFEST)
 
 
-def _clear(folder: Path) -> None:
+def _clear(folder: AnyPath) -> None:
     """Earlier subjects must go, or they would be uploaded twice."""
     folder.mkdir(parents=True, exist_ok=True)
-    files = sorted(file for file in folder.iterdir() if not file.name.startswith("."))
+    files = [file for file in folder.glob("*") if not file.name.startswith(".")]
     if [file.name for file in files] == [MANIFEST] or not all(
         _OURS.fullmatch(f.name) for f in files
     ):
         raise InputError(f"{folder} holds files that are not our subjects; choose another --out")
-    for file in files:  # the manifest sorts first, so it never outlives its pictures
-        file.unlink()
+    (folder / MANIFEST).unlink(missing_ok=True)  # first, so that it never outlives its pictures
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda file: file.unlink(missing_ok=True), files))

@@ -1,17 +1,27 @@
 """The images in a FITS file that a survey's settings name."""
 
+from io import BytesIO
+
 import numpy as np
 from numpy.typing import NDArray
 
 from lensspark.errors import InputError
+from lensspark.stores import any_path
 
 
 def read_images(path: str, extension: str | int | None = None) -> dict[int, NDArray[np.float64]]:
     """The two-dimensional images by HDU number: all of them, or the one in `extension`."""
     from astropy.io import fits  # Slow to import, so only when needed.
+    from astropy.utils.data import get_readable_fileobj
 
     try:
-        with fits.open(path) as hdus:
+        content = BytesIO(any_path(path).read_bytes())
+    except FileNotFoundError:
+        raise InputError(
+            f"{path}: no such file; on a cluster, keep it in a bucket or a shared folder"
+        ) from None
+    try:
+        with get_readable_fileobj(content, "binary") as unzipped, fits.open(unzipped) as hdus:
             numbers = range(len(hdus)) if extension is None else [hdus.index_of(extension)]
             images = {
                 number: np.array(hdus[number].data, np.float64)

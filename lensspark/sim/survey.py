@@ -4,8 +4,6 @@ Lengths are arcseconds and magnitudes AB. A range is `[low, high]`, or one numbe
 """
 
 from collections.abc import Mapping
-from os import PathLike
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeAlias, TypeVar
 
 from pydantic import (
@@ -22,6 +20,7 @@ from lensspark.errors import InputError
 from lensspark.imaging.cutouts import Layout
 from lensspark.settings import Overrides, Settings, override, read_yaml
 from lensspark.sim.cosmology import MAX_REDSHIFT
+from lensspark.stores import PathName, any_path, canonical
 
 
 def _as_pair(value: Any) -> Any:
@@ -35,10 +34,9 @@ def _in_order(pair: tuple[float, float]) -> tuple[float, float]:
 
 
 def _existing_file(name: str) -> str:
-    path = Path(name).expanduser().resolve()  # Workers do not share our working directory.
-    if not path.is_file():
+    if not any_path(name).is_file():
         raise ValueError(f"{name}: no such file; check the path")
-    return str(path)
+    return canonical(name)  # Workers do not share our working directory.
 
 
 _T = TypeVar("_T")
@@ -180,7 +178,7 @@ class MockSurvey(Settings):
         return self
 
     @classmethod
-    def load(cls, name: str | PathLike[str], overrides: Overrides = ()) -> Self:
+    def load(cls, name: PathName, overrides: Overrides = ()) -> Self:
         """The preset or file `name`. Overrides' keys start below `simulation:`, as `psf.fwhm`."""
         section = read_yaml(name, "surveys").get("simulation")
         if not isinstance(section, Mapping):

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from os import PathLike
-from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -22,6 +21,7 @@ from lensspark.spark.inspection.labels import open_verdicts, read_places
 from lensspark.spark.inspection.systems import Systems
 from lensspark.spark.measuring.rankings import Ranking
 from lensspark.spark.tables import TableLike
+from lensspark.stores import AnyPath
 
 Place: TypeAlias = str | PathLike[str]
 
@@ -106,7 +106,7 @@ def candidates(
     return listed.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
 
 
-def _check_out(out: Place, count: int, inputs: Sequence[object]) -> Path:
+def _check_out(out: Place, count: int, inputs: Sequence[object]) -> AnyPath:
     path = output_path(out)
     refuse_overwriting(path, inputs)
     if path.suffix.lower() not in (*LIST_SUFFIXES, ".html", ""):

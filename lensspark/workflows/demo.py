@@ -1,7 +1,6 @@
 """`demo`: the whole search, on a small mock survey that is written as FITS tiles."""
 
 from os import PathLike
-from pathlib import Path
 from typing import cast
 
 import numpy as np
@@ -13,9 +12,10 @@ from lensspark.catalog.writing import write_rows
 from lensspark.console import note
 from lensspark.errors import InputError
 from lensspark.metrics.evaluation import Evaluation
-from lensspark.saving import output_path
+from lensspark.saving import output_path, replacing
 from lensspark.sim.field import Field, draw_field
 from lensspark.sim.survey import MockSurvey
+from lensspark.stores import AnyPath, any_path
 from lensspark.workflows.evaluate import evaluate
 from lensspark.workflows.export import export
 from lensspark.workflows.ingest import run_ingest
@@ -35,11 +35,11 @@ def demo(out: str | PathLike[str]) -> Evaluation:
     if folder.is_file() or (any(folder.glob("*")) and not (folder / _MARKER).exists()):
         raise InputError(f"{out} is not empty; give the demo a folder of its own")
     names = ("tiles", "catalog.csv", "cutouts", "mocks", "model", "scores", "ranked.csv")
-    tiles, catalog, cutouts, mocks, model, scores, ranked = (folder / name for name in names)
-    tiles.mkdir(parents=True, exist_ok=True)
+    tiles, catalog, cutouts, mocks, model, scores, ranked = (f"{folder}/{name}" for name in names)
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / _MARKER).touch()
     note(f"Observing a mock survey: {_TILES} tiles of {_OBJECTS_PER_TILE} galaxies")
-    _write_survey(tiles, catalog)
+    _write_survey(any_path(tiles), any_path(catalog))
 
     note(f"\n$ lensspark ingest {tiles} --catalog {catalog} --size 10arcsec --out {cutouts}")
     print(run_ingest(tiles, catalog=catalog, size="10arcsec", out=cutouts))
@@ -49,7 +49,7 @@ def demo(out: str | PathLike[str]) -> Evaluation:
     trained = train(mocks, model="polar-hog", out=model)
     note(f"\n$ lensspark score {cutouts} --model {model} --out {scores}")
     print(run_score(cutouts, model=model, out=scores))
-    report = folder / "report.html"
+    report = f"{folder}/report.html"
     note(f"\n$ lensspark evaluate {scores} --model {model} --ratio 2200 --report {report}")
     print(evaluation := evaluate(scores, model=trained, ratio=2200, report=report))
     note(f"\n$ lensspark export {scores} --model {model} --out {ranked}")
@@ -57,7 +57,7 @@ def demo(out: str | PathLike[str]) -> Evaluation:
     return cast(Evaluation, evaluation)
 
 
-def _write_survey(tiles: Path, catalog: Path) -> None:
+def _write_survey(tiles: AnyPath, catalog: AnyPath) -> None:
     survey = MockSurvey.load(_SURVEY, {"lens_share": _LENS_SHARE})
     batches = []
     for number in range(_TILES):
@@ -71,12 +71,13 @@ def _write_survey(tiles: Path, catalog: Path) -> None:
     write_rows(batches, batches[0].schema, catalog)
 
 
-def write_tile(path: Path, field: Field, survey: MockSurvey, ra: float) -> WCS:
+def write_tile(path: AnyPath, field: Field, survey: MockSurvey, ra: float) -> WCS:
     wcs = WCS(naxis=2)
     wcs.wcs.ctype, wcs.wcs.crval = ["RA---TAN", "DEC--TAN"], [ra, -28]
     wcs.wcs.crpix = (np.array(field.image.shape) + 1) / 2
     wcs.wcs.cdelt = np.array([-1, 1]) * survey.pixel_scale / 3600
     header = wcs.to_header()
     header.update(FILTER=survey.band, MAGZERO=survey.zero_point)
-    fits.writeto(path, field.image, header, overwrite=True)
+    with replacing(path) as draft:
+        fits.writeto(draft, field.image, header)
     return wcs

@@ -56,9 +56,10 @@ def selection(
     """
     names = [name.lower() for name in ([by] if isinstance(by, str) else by or _USUAL_COLUMNS)]
     names, edges = list(dict.fromkeys(names)), parse_bins(bins)
-    if out is not None:
-        check_suffix(output_path(out))
-        refuse_overwriting(output_path(out), [scores, cutouts, labels])
+    listing = None if out is None else output_path(out)
+    if listing:
+        check_suffix(listing)
+        refuse_overwriting(listing, [scores, cutouts, labels])
     picture = None if plot is None else output_file(plot, *PLOT_SUFFIXES)
     ranking = Ranking(scores, fingerprint_of(model), score_col, label_col, labels)
     rows, roles = ranking.open("id", "source", *names)
@@ -79,8 +80,8 @@ def selection(
         lenses = look_up(lenses, elsewhere, _tables_behind(lenses, cutouts, ranking, elsewhere[0]))
     binned = pa.concat_tables(bin_lenses(name, lenses[name], is_found, edges) for name in names)
     result = Selection(binned, is_found, threshold, passing, left_out)
-    if out is not None:
-        write_rows(binned.to_batches(), binned.schema, output_path(out))
+    if listing:
+        write_rows(binned.to_batches(), binned.schema, listing)
     if picture:
         from lensspark.report import panels
 

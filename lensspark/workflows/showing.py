@@ -1,7 +1,6 @@
 """The outputs of `candidates` that show pixels."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import pyarrow as pa
 
@@ -10,6 +9,7 @@ from lensspark.report.grading import write_page
 from lensspark.report.subjects import write_subjects
 from lensspark.spark.inspection.fetching import fetch_pictures, source_tables
 from lensspark.spark.tables import TableLike
+from lensspark.stores import AnyPath
 
 
 def show(
@@ -17,7 +17,7 @@ def show(
     scores: pa.Table,
     origin: str,
     cutouts: TableLike | None,
-    paths: Sequence[Path],
+    paths: Sequence[AnyPath],
 ) -> None:
     """Write `listed` as grading pages and Zooniverse folders.
 

@@ -48,7 +48,6 @@ def study(
         tables = {"runs": each_run, "summary": summary}
         if compared := list(differences(plan, results)):
             tables["differences"] = pd.DataFrame(compared)
-        folder.mkdir(parents=True, exist_ok=True)
         (folder / "differences.csv").unlink(missing_ok=True)
         for name, frame in tables.items():
             rows = pa.Table.from_pandas(frame, preserve_index=False)

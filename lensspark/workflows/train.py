@@ -1,7 +1,5 @@
 """`train`: from labelled cutout tables to a model."""
 
-from os import PathLike
-
 from lensspark.errors import InputError
 from lensspark.metrics.evaluation import Evaluation
 from lensspark.models.base import Model
@@ -17,14 +15,15 @@ from lensspark.spark.inspection.labels import open_verdicts
 from lensspark.spark.tables import TableLike
 from lensspark.spark.training.fitting import fit_model, measure_cascade
 from lensspark.spark.training.labelled import Labelled
+from lensspark.stores import PathName
 
 
 @plain_errors()
 def train(
     table: Sources,
     *more_tables: TableLike,
-    out: str | PathLike[str],
-    model: str | PathLike[str] = "hog",
+    out: PathName,
+    model: PathName = "hog",
     labels: TableLike | None = None,
     set: Overrides = (),
 ) -> Model:

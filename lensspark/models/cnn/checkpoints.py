@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -13,6 +12,7 @@ from lensspark.console import note
 from lensspark.errors import InputError
 from lensspark.models.base import Tensors, hash_tensors
 from lensspark.saving import replacing
+from lensspark.stores import AnyPath
 
 _PARTS = ("latest", "best", "optimiser")
 
@@ -33,7 +33,7 @@ class Checkpoint:
     best: Tensors = field(default_factory=dict)
     optimiser: Tensors = field(default_factory=dict)
 
-    def save(self, file: Path) -> None:
+    def save(self, file: AnyPath) -> None:
         record = json.dumps({"key": self.key, "history": self.history}).encode()
         tensors = {"record": np.frombuffer(record, np.uint8)}
         for part in _PARTS:
@@ -42,12 +42,12 @@ class Checkpoint:
             safetensors.numpy.save_file(tensors | {"digest": _digest(tensors)}, draft)
 
     @classmethod
-    def resume(cls, file: Path | None, key: str) -> Self:
+    def resume(cls, file: AnyPath | None, key: str) -> Self:
         """What `file` holds, if that is of this same fine-tuning; else an empty checkpoint."""
         if file is None or not file.exists():
             return cls(key)
         try:
-            tensors = safetensors.numpy.load_file(file)
+            tensors = safetensors.numpy.load(file.read_bytes())
             is_whole = np.array_equal(tensors.pop("digest"), _digest(tensors))
         except (SafetensorError, KeyError):
             is_whole = False

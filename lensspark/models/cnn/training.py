@@ -3,7 +3,6 @@
 import math
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -21,6 +20,7 @@ from lensspark.models.cnn.devices import choose_device, stretch_on, upload
 from lensspark.models.cnn.loader import Batch, Loader, Samples
 from lensspark.models.cnn.network import Network, to_arrays, to_tensors
 from lensspark.models.inputs import Preprocessing
+from lensspark.stores import AnyPath
 
 # The best state, and each epoch's losses.
 Outcome: TypeAlias = tuple[Tensors, list[dict[str, float]]]
@@ -39,7 +39,7 @@ class Job:
     training: Samples
     validation: Samples | None
     key: str
-    checkpoint: Path | None
+    checkpoint: AnyPath | None
 
 
 def fine_tune(job: Job) -> Outcome:

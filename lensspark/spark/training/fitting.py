@@ -1,7 +1,5 @@
 """Fitting a model of any kind to labelled objects."""
 
-from pathlib import Path
-
 import numpy as np
 import pyarrow as pa
 
@@ -16,9 +14,10 @@ from lensspark.models.seen import remember
 from lensspark.models.store import load_model
 from lensspark.spark.training.finetuning import fit_cnn
 from lensspark.spark.training.labelled import Labelled
+from lensspark.stores import AnyPath, any_path
 
 
-def fit_model(training: Labelled, config: TrainingConfig, scratch: Path | None = None) -> Model:
+def fit_model(training: Labelled, config: TrainingConfig, scratch: AnyPath | None = None) -> Model:
     """Fit to `training`. A network keeps its checkpoint in the folder `scratch`."""
     if isinstance(config, CnnConfig):
         return fit_cnn(training, config, scratch)
@@ -55,10 +54,10 @@ def _fit_linear(training: Labelled, config: LinearConfig) -> Model:
     return model
 
 
-def _fit_cascade(labelled: Labelled, config: CascadeConfig, scratch: Path | None) -> Model:
+def _fit_cascade(labelled: Labelled, config: CascadeConfig, scratch: AnyPath | None) -> Model:
     shared = config.model_dump(include={"seed", "weights", "repeats"}, exclude_defaults=True)
     members = [
-        load_model(name) if Path(name).expanduser().is_dir() else load_config(name, shared)
+        load_model(name) if any_path(name).is_dir() else load_config(name, shared)
         for name in (config.first, config.second)
     ]
     training = validation = labelled

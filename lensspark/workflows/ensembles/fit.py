@@ -3,8 +3,6 @@
 import json
 import math
 from collections.abc import Callable, Sequence
-from os import PathLike
-from pathlib import Path
 from typing import Literal, Self
 
 import numpy as np
@@ -21,6 +19,7 @@ from lensspark.saving import replacing
 from lensspark.settings import Settings
 from lensspark.spark.measuring.members import Member
 from lensspark.storage.schemas import FORMAT_VERSION, SCORES, assemble, cutout_columns
+from lensspark.stores import AnyPath, PathName, any_path
 from lensspark.workflows.ensembles.sample import Sample, scores_of
 
 _MOST_PATTERNS = 32
@@ -64,9 +63,10 @@ class Fit(Settings):
         )
 
     @classmethod
-    def load(cls, file: str | PathLike[str]) -> Self:
+    def load(cls, file: PathName) -> Self:
+        path = any_path(file)
         try:
-            values = json.loads(Path(file).expanduser().read_bytes())
+            values = json.loads(path.read_bytes())
         except (OSError, ValueError) as error:
             raise InputError(f"{file} is not the JSON that `ensemble` saves: {error}") from None
         return cls.parse(values, f"{file} is not the JSON that `ensemble` saves")
@@ -80,7 +80,7 @@ class Fit(Settings):
             raise ValueError("its parts do not fit together; restore it or fit again") from None
         return self
 
-    def save(self, file: Path) -> None:
+    def save(self, file: AnyPath) -> None:
         with replacing(file) as draft:
             draft.write_text(self.model_dump_json() + "\n")
 

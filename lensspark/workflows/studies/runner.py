@@ -25,6 +25,7 @@ from lensspark.spark.training.fitting import fit_model
 from lensspark.spark.training.labelled import Labelled
 from lensspark.spark.training.mllib import Features
 from lensspark.spark.training.tuning import tune
+from lensspark.stores import AnyPath, canonical
 from lensspark.workflows.ingest import run_ingest
 from lensspark.workflows.simulate import run_simulate
 from lensspark.workflows.studies.plan import Run, Study, TableRecipe
@@ -35,7 +36,7 @@ from lensspark.workflows.summary import Summary
 class Runner(ExitStack):
     """Makes what is missing from `tables`, `models` and `runs` in `folder`."""
 
-    def __init__(self, study: Study, folder: Path) -> None:
+    def __init__(self, study: Study, folder: AnyPath) -> None:
         super().__init__()
         self._study, self._folder = study, folder
         self._paths: dict[str, str] = {}
@@ -56,7 +57,7 @@ class Runner(ExitStack):
             arguments["onto"] = self.table(arguments["onto"])
         # A new recipe gets a new table, since `ingest` only ever adds to one.
         key = _key(arguments, recipe.simulate and read_yaml(arguments["survey"], "surveys"))
-        out = self._folder / "tables" / f"{Path(name).name}-{key[:8]}"
+        out = canonical(self._folder / "tables" / f"{Path(name).name}-{key[:8]}")
         try:
             signature(verb).bind(**arguments, out=out)
         except TypeError as error:
@@ -103,9 +104,9 @@ class Runner(ExitStack):
                 scores = scores.append_column(column, pa.repeat(value, len(scores)))
             with replacing(file) as draft:
                 pq.write_table(scores, draft)
-        return pq.read_table(file)
+        return pq.read_table(pa.BufferReader(file.read_bytes()))
 
-    def _model(self, split: Split, training: Labelled, folder: Path) -> Model:
+    def _model(self, split: Split, training: Labelled, folder: AnyPath) -> Model:
         if (folder / CARD).exists():
             return load_model(folder)
         run = split.run
