@@ -2,8 +2,6 @@
 
 import tempfile
 from collections.abc import Iterator
-from os import PathLike
-from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -19,6 +17,9 @@ from lensspark.spark.failures import plain_errors
 from lensspark.spark.measuring.counting import choose_model, rows_of_model
 from lensspark.spark.tables import Table, TableLike, open_table
 from lensspark.storage.schemas import check_format, cutout_columns
+from lensspark.stores import AnyPath, PathName
+
+MOST_TOP = 1_000_000_000
 
 _BOOKKEEPING = {"recipe", "format_version"}
 
@@ -27,10 +28,10 @@ _BOOKKEEPING = {"recipe", "format_version"}
 def export(
     table: TableLike,
     *,
-    out: str | PathLike[str],
+    out: PathName,
     model: ModelLike | None = None,
     top: int | None = None,
-) -> Path:
+) -> AnyPath:
     """Write every row of a table to one file, and return its path.
 
     Scores are ranked by logit, with unscored objects last. Cutouts keep their pixels in Parquet,
@@ -39,8 +40,10 @@ def export(
     Args:
         out: The file. Its suffix chooses the format: .csv, .fits or .parquet.
         model: A model, its folder, or the start of its fingerprint, if `table` holds several.
-        top: Keep only this many of the best scores.
+        top: Keep only this many of the best scores, up to a billion.
     """
+    if top is not None and not 1 <= top <= MOST_TOP:
+        raise InputError(f"top is {top}; give 1 to {MOST_TOP:,}, or leave it out for every row")
     path = output_path(out).resolve()
     check_suffix(path)
     opened, fingerprint = open_table(table), fingerprint_of(model)
@@ -50,8 +53,6 @@ def export(
     dropped = _BOOKKEEPING | (set() if path.suffix.lower() == ".parquet" else {"image"})
     schema = pa.schema([field for field in opened.schema if field.name not in dropped])
     if "logit" in schema.names:
-        if top is not None and top < 1:
-            raise InputError(f"top is {top}; it must be 1 or more")
         with tempfile.TemporaryDirectory(prefix="lensspark-") as scratch:
             ranked = rank(opened, schema, fingerprint, top, scratch)
             count = write_rows(ranked, ranked.schema, path)
