@@ -17,7 +17,7 @@ class RowGroups:
     groups: range
 
     def read(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
-        with self.file.open() as stream:
+        with self.file.open(read_ahead=0) as stream:
             parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
             all_names = parquet.schema_arrow.names
             names = [all_names[place] for place in columns]
@@ -27,7 +27,7 @@ class RowGroups:
 
 
 def open_parquet(file: File, given: Given) -> Table:
-    with file.open() as stream:
+    with file.open(read_ahead=0) as stream:
         parquet = pq.ParquetFile(stream)
     pieces, start, rows = [], 0, 0
     for stop in range(1, parquet.num_row_groups + 1):

@@ -14,7 +14,15 @@ from fsspec.implementations.local import LocalFileSystem
 
 from lensspark import stores
 from lensspark.errors import InputError
+from lensspark.files.streams import DiskStream, S3Stream, StoreStream
 
+STREAMING_BYTES = 8 * 2**20
+_DISK_READ_AHEAD = 2**16
+# Any other number is the fault of the machine. An error with none is a decoder's complaint.
+_FAULTS_OF_A_FILE = {
+    *(None, errno.ENOENT, errno.EACCES, errno.EPERM, errno.EISDIR, errno.ENOTDIR, errno.ELOOP),
+    *(errno.EINVAL, errno.EOVERFLOW),  # a seek to where a corrupt header points
+}
 _WINDOWS_PATH = re.compile(r"^[A-Za-z]:/|[\\\a\b\t\n\v\f\r]")
 
 
@@ -23,7 +31,7 @@ class File:
     """A file as it was when listed.
 
     Attributes:
-        path: An absolute local path, or a URL that fsspec opens.
+        path: An absolute local path, or a URI as `stores.canonical` spells it.
         size: Bytes.
         version: Text that changes when the content does.
     """
@@ -40,18 +48,23 @@ class File:
     def is_local(self) -> bool:
         return "://" not in self.path
 
-    def open(self) -> IO[bytes]:
-        filesystem, path = stores.filesystem(self.path)
-        stream: IO[bytes] = filesystem.open(path, "rb")
-        return stream
+    @property
+    def is_gzipped(self) -> bool:
+        return self.name.lower().endswith(".gz")
 
-    def open_ranges(self) -> "pa.NativeFile | IO[bytes]":
-        """For pyarrow's readers: a stream that reads only the bytes asked for."""
+    def open(self, read_ahead: int = STREAMING_BYTES) -> IO[bytes]:
+        """A stream that reads `read_ahead` bytes beyond those asked for."""
         if self.is_local:
-            return pa.memory_map(self.path)
-        filesystem, path = stores.filesystem(self.path)
-        stream: IO[bytes] = filesystem.open(path, "rb", cache_type="none", size=self.size)
-        return stream
+            return DiskStream(self.path, min(read_ahead, _DISK_READ_AHEAD))
+        kind = S3Stream if stores.scheme(self.path) == "s3" else StoreStream
+        return kind(self.path, self.size, read_ahead)
+
+    def open_ranges(self) -> "pa.NativeFile | StoreStream":
+        """For pyarrow's readers: a stream that reads only the bytes asked for, and copies none.
+
+        They are cheap to open, so each thread can have its own.
+        """
+        return pa.memory_map(self.path) if self.is_local else self.open(read_ahead=0)
 
 
 def find_files(sources: Iterable[str], suffixes: tuple[str, ...]) -> list[File]:
@@ -118,6 +131,6 @@ def _describe(filesystem: AbstractFileSystem, entry: dict[str, Any]) -> File:
 
 def is_transient(error: BaseException) -> bool:
     """Whether a failed read is the fault of the machine or the store, and not of the file."""
-    if isinstance(error, OSError):
-        return error.errno not in (None, errno.ENOENT, errno.EACCES, errno.EISDIR, errno.EINVAL)
-    return isinstance(error, MemoryError)
+    if isinstance(error, ConnectionError | TimeoutError | MemoryError):
+        return True
+    return isinstance(error, OSError) and error.errno not in _FAULTS_OF_A_FILE
