@@ -16,22 +16,24 @@ from lensspark.workflows.score import run_score
 from tests.processes import running, wait_for
 from tests.toys import append, rows_of, stamps
 
-# A verb whose Spark job shuffles, says that it has begun, and then never ends.
-ENDLESS = """
+# A verb that finishes one Spark job. Its second shuffles, says that it has begun, and waits.
+WAITING = """
 import pathlib, time
 from lensspark.cli import app, main
 from lensspark.spark.session import get_session
 
 def work(batches):
     pathlib.Path("begun").touch()
-    time.sleep(600)
+    while not pathlib.Path("released").exists():
+        time.sleep(0.05)
     yield from batches
 
 @app.command()
-def endless():
+def wait():
+    get_session().range(9).mapInArrow(lambda batches: batches, "id long").count()
     get_session().range(9).repartition(2).mapInArrow(work, "id long").count()
 
-main(["endless"])
+main(["wait"])
 """
 
 
@@ -73,19 +75,25 @@ def test_export_takes_a_top_of_up_to_a_billion(tmp_path, model, capsys):
     assert "1 to 1,000,000,000" in line
 
 
-def test_spark_works_privately_in_tmpdir_and_ctrl_c_leaves_nothing(tmp_path):
+@pytest.mark.parametrize(
+    ("end", "code", "said"), [("ctrl-c", 130, "lensspark: interrupted\n"), ("finish", 0, "")]
+)
+def test_spark_works_privately_in_tmpdir_and_leaves_nothing(end, code, said, tmp_path):
     (temporary := tmp_path / f"a long name{'!' * 60}").mkdir()
     options = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(temporary)}, "process_group": 0}
-    with running([sys.executable, "-c", ENDLESS], tmp_path / "log", **options) as command:
+    with running([sys.executable, "-c", WAITING], tmp_path / "log", **options) as command:
         wait_for(lambda: (tmp_path / "begun").exists() or command.poll() is not None)
         (scratch,) = temporary.iterdir()
         assert stat.S_IMODE(scratch.stat().st_mode) == 0o700
         assert list(scratch.rglob("shuffle_*"))
         children = command.children(recursive=True)
-        os.killpg(command.pid, signal.SIGINT)  # as a terminal does
-        assert command.wait(timeout=10) == 130
+        if end == "ctrl-c":
+            os.killpg(command.pid, signal.SIGINT)  # as a terminal does
+        else:
+            (tmp_path / "released").touch()
+        assert command.wait(timeout=10) == code
         wait_for(lambda: not any(map(is_alive, children)), seconds=10)
-    assert (tmp_path / "log").read_text() == "lensspark: interrupted\n"
+    assert (tmp_path / "log").read_text() == said
     assert not list(temporary.iterdir())
 
 

@@ -98,6 +98,8 @@ def _start_embedded() -> SparkSession:
     for name in ("DataFrameQueryContextLogger", "SQLQueryContextLogger"):
         PySparkLogger.getLogger(name).disabled = True  # They print each error's stack as JSON.
     context = SparkContext(conf=conf, gateway=gateway)
+    # This server prints a traceback when the JVM is killed.
+    context._accumulatorServer.handle_error = lambda *_: None  # type: ignore[method-assign]
     spark = SparkSession(context)
     spark.conf.set("spark.sql.shuffle.partitions", context.defaultParallelism)
     spark.conf.set("spark.databricks.delta.snapshotPartitions", context.defaultParallelism)
