@@ -143,10 +143,17 @@ def test_a_private_bucket_asks_for_keys(uri, server, monkeypatch):
         ("AWS_ENDPOINT_URL", "no scheme", "s3://{}", "Invalid endpoint"),
         ("GOOGLE_APPLICATION_CREDENTIALS", "absent.json", "gs://{}", "absent.json"),
         ("AZURE_STORAGE_CONNECTION_STRING", SECRET[:-1], AZURE, "malformed"),
+        (
+            "AZURE_STORAGE_CONNECTION_STRING",
+            "AccountName=account;AccountKey=a;{}",
+            AZURE,
+            "malformed",
+        ),
     ],
 )
 def test_a_wrong_variable_is_refused(name, value, uri, message, server, monkeypatch):
-    monkeypatch.setenv(name, value)
+    endpoint = f"BlobEndpoint=http://127.0.0.1:{server.server_port}/account"
+    monkeypatch.setenv(name, value.format(endpoint))
     assert message in refusal(uri)
 
 

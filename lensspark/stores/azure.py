@@ -92,8 +92,8 @@ class AzureContainer(Bucket):
                 raise self._private() from None
             if status in _DENIED and reason != "AuthorizationPermissionMismatch":
                 raise self._bad_keys(str(error.reason).partition(".")[0]) from None
-        except exceptions.AzureError:  # A key that is not base64 fails as the request is signed.
-            raise self._bad_keys("they are malformed") from None
+            if status is None and isinstance(error, exceptions.ClientAuthenticationError):
+                raise self._bad_keys("they are malformed") from None
 
     @property
     def _account(self) -> str:
