@@ -5,6 +5,7 @@ LENSSPARK_TEST_BUCKETS can list more buckets to try, such as an emulator's, with
 
 import gzip
 import io
+import json
 import os
 from uuid import uuid4
 
@@ -129,6 +130,36 @@ def test_a_second_round_replaces_the_subjects(place, scores):
     assert len(manifest) == 2
     assert names_in(outs[2]) == sorted([*pictures, "manifest.csv"])
     assert names_in(place) == ["list.csv", "page.html", "subjects"]
+
+
+@pytest.mark.slow
+def test_a_study_keeps_its_models_and_runs_and_resumes(place, tmp_path, capsys):
+    plan = {
+        "tables": {"rings": str(append(tmp_path / "rings", rows_of(stamps(60))))},
+        "each": {"set": {"max_iterations": 5}},
+        "variants": {"folded": {"train": ["rings"], "test": "rings", "folds": 2}},
+    }
+    with replacing(any_path(f"{place}/plan.yml")) as draft:
+        draft.write_text(json.dumps(plan))
+    first = ls.study(f"{place}/plan.yml", out=place)
+    assert "Training" in capsys.readouterr().err
+    pd.testing.assert_frame_equal(ls.study(f"{place}/plan.yml", out=place), first)
+    assert "Training" not in capsys.readouterr().err
+    assert names_in(f"{place}/plan") == ["runs.csv", "summary.csv"]
+
+
+@pytest.mark.slow
+def test_train_saves_a_model_and_ensemble_a_fit(place, tmp_path):
+    cutouts = append(tmp_path / "cutouts", rows_of(stamps(120)))
+    trained = ls.train(cutouts, out=f"{place}/model", set={"max_iterations": 5})
+    assert fingerprint_of(f"{place}/model") == trained.fingerprint
+    members = [tmp_path / "a", tmp_path / "b"]
+    for seed, member in enumerate(members):
+        run_score(cutouts, model=toy_model(seed), out=member)
+    fit = f"{place}/fit.json"
+    fitted = ls.ensemble(*members, out=tmp_path / "fitted", save=fit, ratio=100)
+    again = ls.ensemble(*members, out=tmp_path / "again", using=fit)
+    assert sorted(again.select("logit").collect()) == sorted(fitted.select("logit").collect())
 
 
 def test_of_two_commits_of_one_version_only_the_first_lands(place):
