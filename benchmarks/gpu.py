@@ -37,11 +37,11 @@ def measure() -> list[Ratio]:
         [engine.forward(images) for _ in range(passes)][-1].cpu()
 
     with scratch() as folder:
-        files = read_snapshot(append_cutouts(folder / "cutouts", COUNT, STAMP)).files
+        files = read_snapshot(str(append_cutouts(folder / "cutouts", COUNT, STAMP))).files
 
         def score(out):
             out.mkdir()
-            write_files(scorer.stream(read_spans(list(map(Span, files)), INPUT)), out, SCORES)
+            write_files(scorer.stream(read_spans(list(map(Span, files)), INPUT)), f"{out}/", SCORES)
 
         stamps, workers = Stamps([file.path for file in files], BATCH), min(8, CORES)
         loader = DataLoader(

@@ -25,9 +25,10 @@ from lensspark.models.linear import LinearModel
 from lensspark.models.seen import remember
 from lensspark.sim.mocks import draw_mocks
 from lensspark.sim.survey import MockSurvey
+from lensspark.storage.commits import commit, prepare
 from lensspark.storage.rows import cutout_rows
 from lensspark.storage.schemas import CUTOUTS, cutout_columns
-from lensspark.storage.snapshot import Snapshot, commit, read_snapshot
+from lensspark.storage.snapshot import Snapshot, read_snapshot
 from lensspark.storage.writing import write_files
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -67,11 +68,14 @@ def append_cutouts(path: Path, count: int, size: int, first: int = 0) -> Path:
             objects = {"id": pa.array(numbers).cast(pa.string()), **positions(numbers)}
             yield from cutout_rows(CUTOUTS, pa.record_batch(objects), cutouts)
 
-    (path / "_staging").mkdir(parents=True, exist_ok=True)
-    files, _ = write_files(batches(), path / "_staging", CUTOUTS)
-    commit(read_snapshot(path) or Snapshot(path, "delta"), CUTOUTS, files, [])
+    append_rows(path, batches(), CUTOUTS)
     os.sync()
     return path
+
+
+def append_rows(path: Path, batches, schema: pa.Schema) -> None:
+    base = read_snapshot(str(path)) or Snapshot(str(path), "delta")
+    commit(base, schema, write_files(batches, prepare(base), schema))
 
 
 def write_noise_tile(path: Path, side: int, arcsec: float = 0.1) -> WCS:

@@ -9,14 +9,19 @@ import psutil
 import pyarrow as pa
 
 import lensspark as ls
-from benchmarks.inputs import append_cutouts, hog_model, peak_megabytes, positions, scratch
+from benchmarks.inputs import (
+    append_cutouts,
+    append_rows,
+    hog_model,
+    peak_megabytes,
+    positions,
+    scratch,
+)
 from benchmarks.timing import Ratio, best_of
 from lensspark.models.base import sigmoid
 from lensspark.models.store import save_model
 from lensspark.spark.session import get_session
 from lensspark.storage.schemas import FORMAT_VERSION, SCORES, assemble
-from lensspark.storage.snapshot import Snapshot, commit
-from lensspark.storage.writing import write_files
 
 COUNTS, RATIO, LIMIT_SECONDS = (1_000_000, 10_000_000), 2200, 60
 CUTOUTS, SIZE, BATCH = 20_000, 48, 250_000
@@ -53,10 +58,7 @@ def write_scores(path: Path, count: int, model: str) -> Path:
             columns |= {"score": sigmoid(logits[part]), "brightness": rng.lognormal(labels[part])}
             yield assemble(SCORES, pa.record_batch(columns | positions(numbers[part])), shared)
 
-    (path / "_staging").mkdir(parents=True)
-    commit(
-        Snapshot(path, "delta"), SCORES, write_files(batches(), path / "_staging", SCORES)[0], []
-    )
+    append_rows(path, batches(), SCORES)
     return path
 
 

@@ -17,10 +17,12 @@ from lensspark.models.base import Card
 from lensspark.models.inputs import Preprocessing
 from lensspark.models.linear import LinearModel
 from lensspark.models.seen import remember
+from lensspark.storage.commits import commit, prepare
 from lensspark.storage.rows import cutout_rows
 from lensspark.storage.schemas import CUTOUTS, cutout_columns
-from lensspark.storage.snapshot import Snapshot, commit, read_snapshot
+from lensspark.storage.snapshot import Snapshot, read_snapshot
 from lensspark.storage.writing import write_files
+from lensspark.stores import canonical, delta_options, filesystem
 
 SIZE = 24
 
@@ -48,21 +50,24 @@ def rows_of(pixels, first=0, **layout):
 
 def append(path, rows, files=1, format="delta"):
     """Add rows to a table as lensspark would, in this many files."""
-    staging = path / "_staging"
-    staging.mkdir(parents=True)
+    location = canonical(path)
+    base = read_snapshot(location) or Snapshot(location, format)
+    prefix = prepare(base)
     shares = [rows.take(share) for share in np.array_split(np.arange(len(rows)), files)]
-    written = [
-        f for share in shares for f in write_files(share.to_batches(), staging, rows.schema)[0]
-    ]
-    commit(read_snapshot(path) or Snapshot(path, format), rows.schema, written, [])
-    staging.rmdir()
+    written = [f for share in shares for f in write_files(share.to_batches(), prefix, rows.schema)]
+    commit(base, rows.schema, written)
     return path
 
 
 def read(path):
     """A table as a pandas frame sorted by id, read by delta-rs or pyarrow rather than by us."""
-    is_delta = (path / "_delta_log").exists()
-    table = pq.read_table(DeltaTable(path).file_uris() if is_delta else path)
+    store, root = filesystem(str(path))
+    files, schema = root, None
+    if store.exists(f"{root}/_delta_log"):
+        log = DeltaTable(canonical(path), storage_options=delta_options(str(path)))
+        files = [filesystem(uri)[1] for uri in log.file_uris()]
+        schema = pa.schema(log.schema().to_arrow())
+    table = pq.read_table(files, schema=schema, filesystem=store)
     return table.sort_by("id").to_pandas(integer_object_nulls=True)
 
 

@@ -1,7 +1,7 @@
 """The one scoring loop: from a batch of cutout rows to a batch of score rows."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from lensspark.models.base import GPU_BATCHES_IN_FLIGHT, Model, sigmoid
 from lensspark.models.cnn.model import CnnModel
 from lensspark.models.store import Parcel
 from lensspark.overlap import map_ahead
+from lensspark.storage.pending import IF_ABSENT
 from lensspark.storage.rows import BLANK
 from lensspark.storage.schemas import EMBEDDINGS, FORMAT_VERSION, SCORES, assemble, cutout_columns
 
@@ -30,19 +31,30 @@ class Scorer:
     """A picklable function from cutout rows to `SCORES` rows, in the same order.
 
     Attributes:
-        source, source_version: Where the cutouts come from, for the record.
+        source: The values of the columns that say where the cutouts come from.
         embeds: Whether to add a network's `embedding`.
     """
 
     parcel: Parcel
     rotations: int
-    source: str | None = None
-    source_version: int | None = None
+    source: Mapping[str, str | int | None] = field(default_factory=dict)
     embeds: bool = False
 
     @property
-    def schema(self) -> pa.Schema:
-        return EMBEDDINGS if self.embeds else SCORES
+    def settings(self) -> dict[str, str | int]:
+        """The values of the columns that say how a row was scored."""
+        is_linear = self.parcel.card.kind == "linear"
+        precision = "float32" if is_linear else self.parcel.hardware.precision
+        return {
+            "model": self.parcel.fingerprint,
+            "rotations": self.rotations,
+            "precision": precision,
+        }
+
+    def schema_for(self, cutouts: pa.Schema) -> pa.Schema:
+        """That of the score rows. A row's `IF_ABSENT` goes along with it."""
+        schema = EMBEDDINGS if self.embeds else SCORES
+        return schema.append(IF_ABSENT) if IF_ABSENT.name in cutouts.names else schema
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return self._score(self.parcel.open(), batch)
@@ -56,7 +68,8 @@ class Scorer:
         return map(score, batches)
 
     def _score(self, model: Model, batch: pa.RecordBatch) -> pa.RecordBatch:
-        batch = batch if batch.schema == INPUT else assemble(INPUT, batch)
+        schema = self.schema_for(batch.schema)
+        batch = assemble(pa.schema([*INPUT, IF_ABSENT]), batch)
         measured = measure(model, batch["image"], self.rotations, self.embeds)
         status, detail = batch["status"], batch["detail"]
         is_ok = pc.equal(status, Status.OK.value)
@@ -73,15 +86,13 @@ class Scorer:
             "bad_pixels": measured.bad_pixels,
             "trained_on": model.seen.contains(batch),
             "digest": pc.if_else(is_ok, batch["digest"], None),
-            "model": self.parcel.fingerprint,
-            "rotations": self.rotations,
-            "source": self.source,
-            "source_version": self.source_version,
+            **self.settings,
+            **self.source,
             "format_version": FORMAT_VERSION,
         }
         if self.embeds:
             columns["embedding"] = measured.embedding_column()
-        return assemble(self.schema, batch, columns)
+        return assemble(schema, batch, columns)
 
 
 class Measurements:

@@ -3,19 +3,19 @@
 from collections.abc import Collection, Sequence
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import TypeAlias
 
 import pyarrow as pa
-from fsspec import url_to_fs
 from pyspark.sql import DataFrame
 
+from lensspark import stores
+from lensspark.batches import Batches
 from lensspark.catalog.catalog import Catalog, Part
 from lensspark.catalog.columns import Given, Roles, find_roles, standard_schema, standardise
 from lensspark.spark.locations import locate
-from lensspark.spark.stream import Batches, Stream, deal
+from lensspark.spark.stream import Stream, deal
 from lensspark.spark.tables import TableLike, open_table
-from lensspark.storage.snapshot import DELTA_LOG, refuse_nested_tables
+from lensspark.storage.snapshot import DELTA_LOG, list_files
 from lensspark.storage.writing import FILE_PREFIX
 
 Sources: TypeAlias = TableLike | Sequence[TableLike]
@@ -23,6 +23,10 @@ Sources: TypeAlias = TableLike | Sequence[TableLike]
 
 def as_list(sources: Sources) -> list[TableLike]:
     return [sources] if isinstance(sources, DataFrame | str | PathLike) else list(sources)
+
+
+def inputs_of(*given: Sources | None) -> list[TableLike]:
+    return [each for sources in given if sources is not None for each in as_list(sources)]
 
 
 def is_table(source: TableLike) -> bool:
@@ -33,13 +37,15 @@ def is_table(source: TableLike) -> bool:
     if location.is_name:
         return True
     try:
-        filesystem, path = url_to_fs(location.text)
-        return bool(
-            filesystem.isdir(f"{path}/{DELTA_LOG}")
-            or (location.path and any(location.path.glob(f"{FILE_PREFIX}*.parquet")))
+        filesystem, path = stores.filesystem(location.text)
+        return filesystem.isdir(f"{path}/{DELTA_LOG}") or (
+            location.is_direct
+            and any(stores.any_path(location.text).glob(f"{FILE_PREFIX}*.parquet"))
         )
-    except (ImportError, OSError, ValueError):  # Whatever opens it next says why it cannot.
-        return False
+    except (ImportError, OSError, TypeError, ValueError):
+        if location.is_direct:
+            raise
+        return True  # It is a URI that only Spark may know.
 
 
 def open_catalog(
@@ -55,8 +61,9 @@ def open_catalog(
     first, *others = as_list(sources)
     if not others and is_table(first):
         return _read_table(first, given, only, only_roles)
-    for source in (first, *others):
-        refuse_nested_tables(Path(str(source)).expanduser())
+    for location in map(locate, map(str, (first, *others))):
+        if location.is_direct:
+            list_files(location.text)  # refuses a folder that holds a table
     catalog = Catalog.open([str(source) for source in (first, *others)], given, only, only_roles)
 
     def read(parts: Sequence[Part]) -> Batches:

@@ -15,6 +15,9 @@ _BAD_VALUE = re.compile(
     r"\[(?:DIVIDE_BY_ZERO|CAST_INVALID_INPUT)\] (.+?)(?: If necessary| SQLSTATE)"
 )
 _NO_DELTA = re.compile(r"DATA_SOURCE_NOT_FOUND.*delta|DELTA_CONFIGURE_SPARK_SESSION")
+_NO_CLIENT = re.compile(
+    r'No FileSystem for scheme "?(\w+)|Class org.apache.hadoop.fs.(\w+)\S* not found'
+)
 
 
 @contextmanager
@@ -49,6 +52,11 @@ def _explain(text: str) -> InputError | None:
         return InputError(f"a value does not fit the SQL condition or its column: {found[1]}")
     if "TorchDistributor failed" in text:
         return InputError("a training process died; its last words are above. Run again to resume")
+    if found := _NO_CLIENT.search(text):
+        return InputError(
+            f"only Spark can reach this table, and it has no client for {found[1] or found[2]}; "
+            "check the URI, or add Hadoop's connector to the session"
+        )
     if _NO_DELTA.search(text):
         return InputError(
             "this table needs Delta in the Spark session; start it with Delta's package and "

@@ -1,4 +1,4 @@
-"""Where a table is: on a disk that Python can read, or somewhere that only Spark can reach."""
+"""Where a table is: somewhere that Python can read, or that only Spark can reach."""
 
 import re
 from dataclasses import dataclass
@@ -8,11 +8,11 @@ from pathlib import Path
 from pyspark.errors import AnalysisException
 from pyspark.sql import SparkSession
 
+from lensspark import stores
 from lensspark.files import refuse_windows_path
 from lensspark.saving import is_on_volume
 from lensspark.spark.session import get_session, has_session
 
-_URI = re.compile(r"[a-z][a-z0-9+]+:/")
 _NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}")
 
 
@@ -20,17 +20,16 @@ _NAME = re.compile(r"(\w+|`[^`]+`)(\.(\w+|`[^`]+`)){0,2}")
 class Location:
     """A table's path, URI or catalogue name.
 
-    `path` is set where Python can write the table itself, which it cannot in a Databricks volume.
+    Attributes:
+        text: Its one spelling.
+        uri: As Spark's readers and writers take it: a bare path would mean HDFS on some clusters.
+        is_direct: Whether Python reads its files itself, as it does on a disk and in a bucket.
     """
 
     text: str
-    path: Path | None = None
+    uri: str
     is_name: bool = False
-
-    @property
-    def uri(self) -> str:
-        """As Spark's readers and writers take it: a bare path would mean HDFS on some clusters."""
-        return f"file://{self.path}" if self.path else self.text
+    is_direct: bool = False
 
     @property
     def delta_sql(self) -> str:
@@ -39,17 +38,16 @@ class Location:
 
 def locate(table: str | PathLike[str]) -> Location:
     """Text is a table's name if the session has it, its schema or its catalogue; else a path."""
-    text = re.sub(r"^file:/+", "/", fspath(table))
-    if _URI.match(text):
-        return Location(text)
+    text = fspath(table) if isinstance(table, PathLike) else str(table)
+    if stores.scheme(text):
+        return Location(stores.canonical(text), text, is_direct=stores.is_in_bucket(text))
     could_be_name = isinstance(table, str) and _NAME.fullmatch(text) and not Path(text).exists()
     if could_be_name and has_session() and _is_name(get_session(), text):
-        return Location(text, is_name=True)
+        return Location(text, text, is_name=True)
     refuse_windows_path(text)
-    path = Path(text).expanduser()
-    if is_on_volume(path):  # Spark knows it by the bare path, and not as a `file:`
-        return Location(str(path.absolute()))
-    return Location(str(path.resolve()), path.resolve())
+    path = stores.canonical(text)
+    # Spark knows a volume by its bare path, and not as a `file:`.
+    return Location(path, path if is_on_volume(Path(path)) else f"file://{path}", is_direct=True)
 
 
 def _is_name(spark: SparkSession, text: str) -> bool:

@@ -1,20 +1,28 @@
 """The direct read: each worker reads its share of a table's Parquet files itself."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lensspark.batches import Batches, Lookup
 from lensspark.errors import Status, UnreadableFile
-from lensspark.files import File
+from lensspark.files import File, is_transient
 from lensspark.imaging.arrow import IMAGE, LAYOUT, digests, unpack
 from lensspark.imaging.cutouts import Cutouts
-from lensspark.storage.schemas import assemble
+from lensspark.overlap import map_ahead
+from lensspark.storage.schemas import FILE, assemble
 from lensspark.storage.writing import BATCH_BYTES, is_sealed
 
 _OPENING_COST_BYTES = 1 << 20
+# Row groups on their way from a bucket. Other writers' can be a hundred times the size of ours.
+_OUR_GROUPS_AHEAD, _OTHER_GROUPS_AHEAD = 8, 2
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,16 @@ class Span:
     file: File
     start: float = 0.0
     stop: float = 1.0
+
+
+class _RowGroup(NamedTuple):
+    """The rows from `start` to `stop` of one row group."""
+
+    file: File
+    footer: pq.FileMetaData
+    number: int
+    start: int
+    stop: int
 
 
 def divide(files: Sequence[File], shares: int) -> list[list[Span]]:
@@ -45,62 +63,82 @@ def null_status_is_ok(stored: Collection[str]) -> bool:
     return "image" in stored or "status" not in stored
 
 
-def read_spans(spans: Sequence[Span], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    """The rows of `spans` in `schema`. A column that a file lacks is null.
+def read_spans(
+    spans: Sequence[Span], schema: pa.Schema, wanted: Lookup | None = None
+) -> Iterator[pa.RecordBatch]:
+    """The rows of `spans` in `schema`. A column that a file lacks is null, and `FILE` is its path.
 
     Where `image` and `digest` are both asked for, each digest is true to the pixels as read.
+    Row groups with none of the ids in `wanted` are passed over.
 
     Raises:
         UnreadableFile: For a file that is gone, truncated or corrupt.
     """
-    has_digests = "digest" in schema.names and pa.field("image", IMAGE) in schema
-    for span in spans:
-        try:
-            for rows in _read_span(span, schema):
-                yield _with_true_digests(rows, span.file) if has_digests else rows
-        except (OSError, pa.ArrowException) as error:
-            raise UnreadableFile(span.file.path, str(error)) from None
+    read = partial(_read_group, schema=schema, wanted=wanted)
+    if all(span.file.is_local for span in spans):
+        return chain.from_iterable(map(read, chain.from_iterable(map(_row_groups, spans))))
+    ahead = _OUR_GROUPS_AHEAD if all(is_sealed(s.file) for s in spans) else _OTHER_GROUPS_AHEAD
+    groups = chain.from_iterable(map_ahead(_row_groups, spans, ahead))
+    return chain.from_iterable(map_ahead(lambda group: list(read(group)), groups, ahead))
 
 
-def _read_span(span: Span, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-    metadata = pq.read_metadata(span.file.path)
-    stored = set(metadata.schema.to_arrow_schema().names)
+def read_footer(file: File) -> pq.FileMetaData:
+    with _blaming(file), file.open_ranges() as stream:
+        return pq.read_metadata(stream)
+
+
+@contextmanager
+def _blaming(file: File) -> Iterator[None]:
+    """Other failures reach Spark, which tries the task again."""
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        if is_transient(error):
+            raise
+        raise UnreadableFile(file.path, str(error)) from None
+
+
+def _row_groups(span: Span) -> list[_RowGroup]:
+    footer = read_footer(span.file)
+    groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
+    sizes = np.array([group.total_byte_size + 1 for group in groups])
+    ends, found = np.cumsum(sizes), []
+    for number, group in enumerate(groups):
+        parts = (np.array([span.start, span.stop]) * ends[-1] - ends[number]) / sizes[number] + 1
+        start, stop = (round(part * group.num_rows) for part in parts.clip(0, 1).tolist())
+        found += [_RowGroup(span.file, footer, number, start, stop)] if start < stop else []
+    return found
+
+
+def _read_group(group: _RowGroup, schema: pa.Schema, wanted: Lookup | None) -> Batches:
+    file, footer, number, start, stop = group
+    stored, described = set(footer.schema.to_arrow_schema().names), footer.row_group(number)
     columns = [path for field in schema if field.name in stored for path in _paths(field)]
     has_arrays = any(pa.types.is_nested(field.type) and field.type != LAYOUT for field in schema)
+    has_digests = "digest" in schema.names and pa.field("image", IMAGE) in schema
     needs_status = pa.field("status", pa.string()) in schema and null_status_is_ok(stored)
-    groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
-    sizes = np.array([group.total_byte_size + 1 for group in groups])
-    ends = np.cumsum(sizes)
-    for index, group in enumerate(groups):
-        fractions = (np.array([span.start, span.stop]) * ends[-1] - ends[index]) / sizes[index] + 1
-        start, stop = (round(part * group.num_rows) for part in fractions.clip(0, 1).tolist())
-        if start == stop:
-            continue
-        batches = round(sizes[index] / BATCH_BYTES) if has_arrays else 1
-        # A new map for each row group, or the pages of a whole file would count as our memory.
-        with pq.ParquetFile(
-            span.file.path, metadata=metadata, memory_map=True, pre_buffer=False
-        ) as file:
-            size = min(group.num_rows // max(batches, 1) + 1, 1 << 20)
-            whole = file.iter_batches(size, [index], columns, use_threads=False)
-            for batch in _between(whole, start, stop):
-                rows = assemble(schema, batch)
-                yield _with_status(rows) if needs_status else rows
+    batches = round(described.total_byte_size / BATCH_BYTES) if has_arrays else 1
+    size = min(described.num_rows // max(batches, 1) + 1, 1 << 20)
+    # Opened for each row group, or the mapped pages of a whole file would count as our memory.
+    with _blaming(file), file.open_ranges() as stream:
+        parquet = pq.ParquetFile(stream, metadata=footer, pre_buffer=not file.is_local)
+        if wanted and wanted.find(parquet.read_row_group(number, ["id"], False)).max() < 0:
+            return
+        whole = parquet.iter_batches(size, [number], columns, use_threads=False)
+        for batch in _between(whole, start, stop):
+            rows = assemble(schema, batch, {FILE.name: file.path})
+            if needs_status and rows["status"].null_count:
+                rows = assemble(schema, rows, {"status": rows["status"].fill_null(Status.OK.value)})
+            yield _with_true_digests(rows, file) if has_digests else rows
 
 
-def _between(batches: Iterable[pa.RecordBatch], start: int, stop: int) -> Iterator[pa.RecordBatch]:
+def _between(batches: Batches, start: int, stop: int) -> Batches:
     for batch in batches:
         if start < len(batch):
             yield batch[max(start, 0) : stop]
         start, stop = start - len(batch), stop - len(batch)
         if stop <= 0:
             return
-
-
-def _with_status(rows: pa.RecordBatch) -> pa.RecordBatch:
-    if not rows["status"].null_count:
-        return rows
-    return assemble(rows.schema, rows, {"status": rows["status"].fill_null(Status.OK.value)})
 
 
 def _paths(field: pa.Field) -> list[str]:
@@ -119,5 +157,5 @@ def _with_true_digests(batch: pa.RecordBatch, file: File) -> pa.RecordBatch:
     if np.array_equal(true, stored):
         return batch
     if is_sealed(file):
-        raise OSError("its pixels no longer match their digests")
-    return assemble(batch.schema, batch, {"digest": true})
+        raise UnreadableFile(file.path, "its pixels no longer match their digests")
+    return assemble(batch.schema, batch, {"digest": pa.array(true, mask=true == 0)})

@@ -1,10 +1,12 @@
 """The columns of cutout, score and label tables. docs/tables.md describes each."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from lensspark.batches import Rows, with_columns
 from lensspark.errors import InputError
 from lensspark.imaging.arrow import IMAGE
 
@@ -36,8 +38,10 @@ SCORES = pa.schema(
         *_QUALITY,
         ("model", pa.string()),
         ("rotations", pa.int32()),
+        ("precision", pa.string()),
         ("source", pa.string()),
         ("source_version", pa.int64()),
+        ("source_link", pa.string()),
         *_ORIGIN,
     ]
 )
@@ -56,6 +60,23 @@ LABELS = pa.schema(
 EMBEDDINGS = SCORES.append(pa.field("embedding", pa.list_(pa.float32())))
 # Only mocks have these: the real galaxy that one was painted on, and the one that it lenses.
 _LINEAGE = pa.schema([("host_id", pa.string()), ("source_id", pa.string())])
+# Tables from lensspark 0.1.0 gain these when they are next written to.
+_OPTIONAL = {"precision", "source_link"}
+
+# Columns that start with an underscore are never stored.
+FILE = pa.field("_file", pa.string())
+KEY = pa.field("_key", pa.string())
+
+
+def has_columns(stored: pa.Schema, columns: pa.Schema) -> bool:
+    """Whether a table is of the kind that has `columns`."""
+    return set(columns.names) - _OPTIONAL <= set(stored.names)
+
+
+def with_key(rows: Rows, columns: Sequence[str]) -> Rows:
+    """Add `KEY`: text that two rows share only if they agree in all of `columns`."""
+    parts = [rows[name].cast(pa.string()).fill_null("\x1e") for name in columns]
+    return with_columns(rows, {KEY.name: pc.binary_join_element_wise(*parts, "\x1f")})
 
 
 def cutout_columns(*names: str) -> pa.Schema:
@@ -65,24 +86,19 @@ def cutout_columns(*names: str) -> pa.Schema:
     )
 
 
-def assemble(
-    schema: pa.Schema, batch: pa.RecordBatch, columns: Mapping[str, Any] | None = None
-) -> pa.RecordBatch:
+def assemble(schema: pa.Schema, batch: Rows, columns: Mapping[str, Any] | None = None) -> Rows:
     """A batch in `schema`, each column from `columns`, else from `batch`, else null."""
     available = dict(zip(batch.schema.names, batch.columns, strict=True)) | dict(columns or {})
     arrays = [_as_array(available.get(field.name), field.type, len(batch)) for field in schema]
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+    return type(batch).from_arrays(arrays, schema=schema)
 
 
-def widen(
-    stored: pa.Schema | None, new: pa.Schema, origin: str, may_add_columns: bool
-) -> pa.Schema:
+def widen(stored: pa.Schema | None, new: pa.Schema, origin: str) -> pa.Schema:
     """The schema of a table once rows of `new` join it. Refuses what would lose a value."""
+    new = pa.schema([field for field in new if not field.name.startswith("_")])
     if stored is None:
         return new
     added = [field for field in new if field.name not in stored.names]
-    if added and not may_add_columns:
-        raise InputError(f"{origin} has no column {added[0].name!r}; write to a new table")
     for field in new:
         kept = field.type if field in added else stored.field(field.name).type
         if not _holds(kept, field.type):
@@ -114,7 +130,7 @@ def _holds(stored: pa.DataType, new: pa.DataType) -> bool:
 
 
 def _as_array(values: Any, kind: pa.DataType, length: int) -> pa.Array:
-    if isinstance(values, pa.Array):
+    if isinstance(values, pa.Array | pa.ChunkedArray):
         return values if values.type == kind else values.cast(kind)
     if values is None:
         return pa.nulls(length, kind)

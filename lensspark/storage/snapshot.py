@@ -1,31 +1,62 @@
-"""What a table on a mounted disk holds at one moment, and commits that change it."""
+"""What a table on a disk or in a bucket holds at one moment."""
 
 import json
-import os
-import time
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Literal, TypeAlias
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Any, Literal, TypeAlias
+from urllib.parse import unquote
 
 import pyarrow as pa
-import pyarrow.parquet as pq
-from deltalake import DeltaTable, Schema
-from deltalake.exceptions import DeltaError, DeltaProtocolError
-from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError, DeltaProtocolError, TableNotFoundError
 from xxhash import xxh64_hexdigest
 
+from lensspark import stores
 from lensspark.errors import InputError, UnreadableFile
 from lensspark.files import File
-from lensspark.storage.writing import Written
+from lensspark.storage.reading import read_footer
 
 Format: TypeAlias = Literal["delta", "parquet"]
+Notes: TypeAlias = dict[str, Any]
 
 DELTA_LOG = "_delta_log"
-_JOURNAL = "_commit.json"
+# Spark, pyarrow and Delta's VACUUM all pass over folders that start with an underscore.
+PRIVATE = "_lensspark"
+PARQUET_NOTES = f"{PRIVATE}/commit.json"
 
 # Delta features that leave the rows of a data file meaning just what they say.
-_HARMLESS_FEATURES = {"timestampNtz", "appendOnly", "invariants", "vacuumProtocolCheck"}
+_HARMLESS = {"timestampNtz", "appendOnly", "invariants", "vacuumProtocolCheck"}
+_CHANGES_NO_ROW = {"OPTIMIZE", "VACUUM START", "VACUUM END", "ADD COLUMN", "SET TBLPROPERTIES"}
+# A file is removed by repeating its path in the log, and writers escape other characters unalike.
+_PLAIN_PATH = re.compile(r"[\w./= -]+", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Revision:
+    """Where a table's history stands.
+
+    Attributes:
+        state: Equal for two versions of a table only if they hold the same rows. For Delta it is
+            the last version that changed a row, so compaction leaves it alone.
+        notes: What lensspark recorded with that change, if it made it.
+    """
+
+    version: int | None = None
+    state: int | str | None = None
+    notes: Notes = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, history: Iterable[Mapping[str, Any]]) -> "Revision":
+        """From Delta's commits, newest first."""
+        commits = iter(history)
+        latest = changed = next(commits)
+        while changed.get("operation") in _CHANGES_NO_ROW and (earlier := next(commits, None)):
+            changed = earlier
+        state = changed["version"]
+        return cls(latest["version"], state, _notes_for(state, changed.get("userMetadata")))
 
 
 @dataclass(frozen=True)
@@ -33,162 +64,141 @@ class Snapshot:
     """One version of a table.
 
     Attributes:
-        version: Delta's version number.
-        state: Text that differs between any two states of the table at this path.
-        schema: The columns inside the files, which excludes partition columns.
-        is_plain: Whether the rows in `files` are the table's rows. Deletion vectors and column
+        schema: The columns inside the files, so not partition columns. None for a new table.
+        is_plain: Whether the rows in `files` are the table's rows. Deleted-row vectors and column
             mapping make them differ, and then only Spark may read the table.
         is_writable: Whether adding and removing whole files is a valid way to change it.
+        rows: About how many there are, where the log tells.
     """
 
-    path: Path
+    location: str
     format: Format
-    version: int | None = None
-    state: str = ""
+    revision: Revision = field(default_factory=Revision)
     schema: pa.Schema | None = None
     files: Sequence[File] = ()
     partition_columns: Sequence[str] = ()
     is_plain: bool = False
     is_writable: bool = False
+    log: DeltaTable | None = None
+    rows: int | None = None
+
+    def files_at(self, state: object) -> Sequence[File] | None:
+        """The files that last held the rows of an earlier `state`, if the log still tells."""
+        if self.log is None or not isinstance(state, int):
+            return None
+        later = takewhile(lambda commit: commit["version"] > state, self.log.history())
+        changes = [
+            each["version"] for each in later if each.get("operation") not in _CHANGES_NO_ROW
+        ]
+        with suppress(DeltaError):
+            then = _read_delta(self.location, changes[-1] - 1) if changes else None
+            return then.files if then and then.is_plain and then.revision.state == state else None
+        return None
 
 
-def read_snapshot(path: Path) -> Snapshot | None:
-    """The table at `path` as it is now, or None if there is none."""
-    if not (path / DELTA_LOG).is_dir():
-        return _read_parquet(path)
-    return _read_delta(path) if any((path / DELTA_LOG).glob("[0-9]*")) else None
-
-
-def commit(
-    base: Snapshot, schema: pa.Schema, added: Sequence[Written], removed: Sequence[File]
-) -> None:
-    """Move `added` into the table and take `removed` out; on any failure, change nothing.
-
-    `base` is the table's present state: for a new table, a snapshot with no schema.
-    """
-    journal = base.path / _JOURNAL
-    moved: list[Written] = []
+def read_snapshot(location: str) -> Snapshot | None:
+    """The table at a `stores.canonical` location as it is now, or None if there is none."""
+    filesystem, path = stores.filesystem(location)
+    if not filesystem.isdir(f"{path}/{DELTA_LOG}"):
+        return _read_parquet(location)
     try:
-        if base.format == "delta":  # first, so that a killed commit never passes for Parquet
-            (base.path / DELTA_LOG).mkdir(exist_ok=True)
-        else:
-            names = [[file.path.name for file in added], [file.name for file in removed]]
-            journal.write_text(json.dumps(names))
-        for file in added:
-            moved.append(replace(file, path=file.path.rename(base.path / file.path.name)))
-        if base.format == "delta":
-            _log_commit(base, schema, moved, removed)
-    except (OSError, DeltaError):
-        # The log may have taken the commit before failing at its checkpoint.
-        now = read_snapshot(base.path) if base.format == "delta" else None
-        if now is None or now.version == base.version:
-            for file in moved:
-                file.path.unlink()
-        raise
-    finally:
-        settle(base.path)
-
-
-def settle(path: Path) -> None:
-    """Finish a Parquet folder's commit if all its files arrived, and undo it if not."""
-    journal = path / _JOURNAL
-    if journal.exists():
-        added, removed = json.loads(journal.read_bytes() or b"[[], []]")
-        for name in removed if all((path / name).exists() for name in added) else added:
-            (path / name).unlink(missing_ok=True)
-        journal.unlink()
-
-
-def refuse_nested_tables(path: Path) -> None:
-    """A Delta folder keeps the files of deleted rows, so it must not be read as loose files."""
-    for log in path.glob(f"*/**/{DELTA_LOG}"):
-        raise InputError(f"{path} is not a table, but holds the table {log.parent}; name that")
-
-
-def _log_commit(
-    base: Snapshot, schema: pa.Schema, added: Sequence[Written], removed: Sequence[File]
-) -> None:
-    additions = [_add_action(file) for file in added]
-    columns = Schema.from_arrow(schema)
-    if base.schema is None:
-        create_table_with_add_actions(str(base.path), columns, additions)
-        return
-    table = DeltaTable(base.path, version=base.version)
-    if new := [field for field in columns.fields if field.name not in base.schema.names]:
-        table.alter.add_columns(new)
-    removals = [RemoveAction(file.name, True, int(time.time() * 1000)) for file in removed]
-    table.create_write_transaction([*additions, *removals], "append", table.schema())
-
-
-def _add_action(file: Written) -> AddAction:
-    stat, stats = file.path.stat(), json.dumps({"numRecords": file.rows})
-    return AddAction(file.path.name, stat.st_size, {}, int(stat.st_mtime * 1000), True, stats)
-
-
-def _read_delta(path: Path) -> Snapshot:
-    try:
-        table = DeltaTable(path)
-        protocol, metadata = table.protocol(), table.metadata()
-        if not _is_harmless(protocol.min_reader_version, 1, protocol.reader_features):
-            return Snapshot(path, "delta", table.version())
-        paths = table.file_uris()
+        return _read_delta(location)
+    except TableNotFoundError:
+        return None
     except DeltaProtocolError:
-        return Snapshot(path, "delta")
+        return Snapshot(location, "delta")
     except DeltaError as error:
-        raise InputError(f"{path} has a damaged Delta log: {error}") from None
-    is_plain = all(name.startswith(f"{path}/") for name in paths)
-    partitions = metadata.partition_columns
-    fields = [
-        field for field in pa.schema(table.schema().to_arrow()) if field.name not in partitions
-    ]
+        raise InputError(f"{location} has a damaged Delta log: {error}") from None
+
+
+def list_files(location: str) -> list[File]:
+    """The Parquet files at or below `location`, less those that readers of tables pass over."""
+    filesystem, path = stores.filesystem(location)
+    found = []
+    for name, entry in sorted(filesystem.find(path, detail=True).items()):
+        below = name.removeprefix(path)
+        # A Delta folder keeps the files of deleted rows, so it must not be read as loose files.
+        if table := below.partition(f"/{DELTA_LOG}/")[0] if f"/{DELTA_LOG}/" in below else "":
+            raise InputError(
+                f"{location} is not a table, but holds the table {location}{table}; name that"
+            )
+        if name.lower().endswith((".parquet", ".pq")) and not re.search("/[_.]", below):
+            size = filesystem.size(name) if entry.get("islink") else entry["size"]
+            changed = entry.get("ETag") or entry.get("etag") or entry.get("mtime")
+            found.append(File(location + below, size, f"{size}:{changed}"))
+    return found
+
+
+def state_of(files: Iterable[File], location: str) -> str:
+    """The state of a Parquet folder, which a move leaves alone."""
+    listing = (file.path.removeprefix(location) + file.version for file in files)
+    return xxh64_hexdigest("".join(listing).encode())
+
+
+def write_notes(state: int | str, notes: Notes) -> str:
+    """Text that gives `notes` back only to a table that is in this state."""
+    return json.dumps({"lensspark": {str(state): notes}})
+
+
+def _notes_for(state: int | str, text: str | None) -> Notes:
+    with suppress(ValueError, LookupError, TypeError):  # It is someone else's text.
+        return dict(json.loads(text or "")["lensspark"][str(state)])
+    return {}
+
+
+def _read_delta(location: str, version: int | None = None) -> Snapshot:
+    log = DeltaTable(location, version, stores.delta_options(location))
+    protocol, revision = log.protocol(), Revision.of(log.history())
+    # Databricks turns deletion vectors on for every table, but most tables have none.
+    if not _is_harmless(
+        protocol.min_reader_version, 1, protocol.reader_features, "deletionVectors"
+    ):
+        return Snapshot(location, "delta", revision, log=log)
+    added = pa.table(log.get_add_actions(flatten=True))
+    paths, sizes = added["path"].to_pylist(), added["size_bytes"].to_pylist()
+    deleted = [added[n].drop_null() for n in added.column_names if n.startswith("deletion_vector")]
+    is_plain = not any(map(len, deleted)) and not any(re.match(r"\w+:|/", each) for each in paths)
+    paths, partitions = list(map(unquote, paths)), log.metadata().partition_columns
+    fields = [each for each in pa.schema(log.schema().to_arrow()) if each.name not in partitions]
+    files = [File(f"{location}/{p}", size, "") for p, size in zip(paths, sizes, strict=True)]
+    is_writable = (
+        is_plain
+        and not partitions
+        and all(map(_PLAIN_PATH.fullmatch, paths))
+        and _is_harmless(protocol.min_writer_version, 2, protocol.writer_features)
+    )
+    schema, rows = pa.schema(fields), sum(filter(None, added["num_records"].to_pylist())) or None
     return Snapshot(
-        path,
+        location,
         "delta",
-        table.version(),
-        f"{metadata.id}@{table.version()}",
-        pa.schema(fields),
-        sorted(map(stat_file, paths)),
+        revision,
+        schema,
+        sorted(files),
         partitions,
         is_plain,
-        is_writable=is_plain
-        and not partitions
-        and _is_harmless(protocol.min_writer_version, 2, protocol.writer_features),
+        is_writable,
+        log,
+        rows,
     )
 
 
-def _is_harmless(version: int, last_plain_version: int, features: list[str] | None) -> bool:
-    return version <= last_plain_version if features is None else {*features} <= _HARMLESS_FEATURES
+def _is_harmless(version: int, last_plain: int, features: list[str] | None, *also: str) -> bool:
+    return version <= last_plain if features is None else {*features} <= {*_HARMLESS, *also}
 
 
-def _read_parquet(path: Path) -> Snapshot | None:
-    paths = [str(path)] if path.is_file() else []
-    for folder, subfolders, names in os.walk(path):
-        subfolders[:] = [name for name in subfolders if not name.startswith(("_", "."))]
-        paths += [f"{folder}/{name}" for name in names if not name.startswith(("_", "."))]
-    files = sorted(stat_file(name) for name in paths if name.lower().endswith((".parquet", ".pq")))
-    if not files:
+def _read_parquet(location: str) -> Snapshot | None:
+    if not (files := list_files(location)):
         return None
-    refuse_nested_tables(path)
-    folders = Path(files[0].path).relative_to(path).parts[:-1]
+    folders = files[0].path.removeprefix(location).split("/")[1:-1]
     partitions = [folder.partition("=")[0] for folder in folders if "=" in folder]
-    state = xxh64_hexdigest("".join(file.path + file.version for file in files).encode())
+    state, noted = state_of(files, location), stores.any_path(location) / PARQUET_NOTES
+    revision = Revision(None, state, _notes_for(state, noted.read_text()) if noted.exists() else {})
     schema = _first_schema(files)
-    return Snapshot(path, "parquet", None, state, schema, files, partitions, True, not folders)
+    return Snapshot(location, "parquet", revision, schema, files, partitions, True, not folders)
 
 
 def _first_schema(files: Sequence[File]) -> pa.Schema:
-    for file in files:
-        try:
-            return pq.read_schema(file.path).remove_metadata()
-        except (OSError, pa.ArrowException) as error:
-            fault = UnreadableFile(file.path, str(error))
-    raise fault
-
-
-def stat_file(path: str) -> File:
-    """A local file as it is now. One that is gone is left for its reader to report."""
-    try:
-        stat = Path(path).stat()
-    except FileNotFoundError:
-        return File(path, 0, "gone")
-    return File(path, stat.st_size, f"{stat.st_size}:{stat.st_mtime_ns}")
+    for file in files[:-1]:
+        with suppress(UnreadableFile):
+            return read_footer(file).schema.to_arrow_schema().remove_metadata()
+    return read_footer(files[-1]).schema.to_arrow_schema().remove_metadata()

@@ -4,8 +4,8 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from lensspark.batches import count_values, is_among
 from lensspark.errors import Status
 
 _NAMED_PER_STATUS = 20
@@ -30,22 +30,14 @@ class Tally:
     def usable(self) -> int:
         return self.statuses[Status.OK]
 
-    def count(self, batch: pa.RecordBatch) -> pa.BooleanArray:
-        """Count rows with `status`, `id` and `detail`, and return which of them are usable."""
-        is_ok = pc.equal(batch["status"], Status.OK.value)
-        self.statuses[Status.OK.value] += is_ok.true_count
-        if is_ok.true_count < len(batch):
-            faults = batch.select(["status", "id", "detail"]).filter(pc.invert(is_ok))
-            for status in faults["status"].unique():
-                rows = faults.filter(pc.equal(faults["status"], status))
-                examples = rows.slice(0, _NAMED_PER_STATUS).to_pylist()
-                self._record(status.as_py(), len(rows), [_name(row) for row in examples])
-        return is_ok
-
-    def _record(self, status: str, count: int, named: list[str]) -> None:
-        self.statuses[status] += count
-        if named:
-            self.named[status] = sorted({*self.named.get(status, ()), *named})[:_NAMED_PER_STATUS]
+    def count(self, batch: pa.RecordBatch) -> None:
+        """Count rows with `status`, `id` and `detail`."""
+        faults = batch.select(["status", "id", "detail"])
+        faults = faults.filter(~is_among(batch["status"], [Status.OK]))
+        self.statuses[Status.OK.value] += len(batch) - len(faults)
+        for status, count in count_values(faults, "status").items() if len(faults) else ():
+            examples = faults.filter(is_among(faults["status"], [status]))[:_NAMED_PER_STATUS]
+            self._record(status, count, [_name(row) for row in examples.to_pylist()])
 
     def add(self, other: "Tally") -> None:
         for status, count in other.statuses.items():
@@ -62,6 +54,34 @@ class Tally:
             if len(named) == _NAMED_PER_STATUS < count:
                 lines.append("      ... the table's `status` and `detail` columns name the rest")
         return lines
+
+    def _record(self, status: str, count: int, named: list[str]) -> None:
+        self.statuses[status] += count
+        if named:
+            self.named[status] = sorted({*self.named.get(status, ()), *named})[:_NAMED_PER_STATUS]
+
+
+@dataclass
+class Changes:
+    """What a run did to a table, in rows.
+
+    Attributes:
+        amended: Those of the replaced that kept their pixels or score.
+        spared: Stored rows that stayed, since the pixels to replace them could not be read.
+    """
+
+    added: int = 0
+    replaced: int = 0
+    removed: int = 0
+    amended: int = 0
+    spared: int = 0
+
+    def add(self, other: "Changes") -> None:
+        for name, count in vars(other).items():
+            vars(self)[name] += count
+
+    def __str__(self) -> str:
+        return f"{self.added:,} added, {self.replaced:,} replaced, {self.removed:,} removed"
 
 
 def _name(row: dict[str, str | None]) -> str:

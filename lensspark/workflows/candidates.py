@@ -15,10 +15,10 @@ from lensspark.console import note
 from lensspark.errors import InputError
 from lensspark.models.store import ModelLike, fingerprint_of
 from lensspark.saving import output_path, refuse_overwriting
-from lensspark.spark.catalogs import Sources, as_list
+from lensspark.spark.catalogs import Sources, inputs_of
 from lensspark.spark.failures import plain_errors
 from lensspark.spark.inspection.labels import open_verdicts, read_places
-from lensspark.spark.inspection.systems import Systems
+from lensspark.spark.inspection.systems import SOURCE_COLUMNS, Systems
 from lensspark.spark.measuring.rankings import Ranking
 from lensspark.spark.tables import TableLike
 from lensspark.stores import AnyPath
@@ -63,8 +63,7 @@ def candidates(
         seed: The same seed draws the same control sample.
     """
     outs = [out] if isinstance(out, str | PathLike) else out
-    named = (scores, labels, known, exclude, cutouts)
-    inputs = [each for given in named if given is not None for each in as_list(given)]
+    inputs = inputs_of(scores, labels, known, exclude, cutouts)
     paths = [_check_out(each, top + control, inputs) for each in outs]
     _check_numbers(top, control, radius)
     lenses = None if known is None else read_places(known)
@@ -88,7 +87,7 @@ def candidates(
     listed = pa.table(
         {
             "rank": pa.array([*range(1, len(best) + 1), *[None] * len(drawn)], pa.int64()),
-            **{name: systems[name] for name in systems.column_names if name != "source"},
+            **{name: systems[name] for name in systems.column_names if name not in SOURCE_COLUMNS},
             "chosen": [Chosen.MODEL.value] * len(best) + [Chosen.RANDOM.value] * len(drawn),
             "detections": [1 + len(others) for others in merged],
             "merged": pa.array([others or None for others in merged], pa.list_(pa.string())),
@@ -99,7 +98,7 @@ def candidates(
         from lensspark.workflows.showing import show  # its imports would slow a plain list
 
         order = _mixed(len(best), len(drawn), seed)
-        show(listed.take(order), systems, str(ranking), cutouts, shown)
+        show(listed.take(order), systems, ranking, cutouts, shown)
     for path in set(paths) - set(shown):
         write_rows(listed.to_batches(), listed.schema, path)
     print(_describe(listed, outs))

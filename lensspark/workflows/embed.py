@@ -3,8 +3,10 @@
 import time
 from itertools import combinations
 from os import PathLike
-from pathlib import Path
 
+import pyarrow as pa
+
+from lensspark.batches import Batches, Lookup
 from lensspark.errors import InputError
 from lensspark.models.base import check_rotations
 from lensspark.models.cnn.config import require_extra
@@ -15,8 +17,10 @@ from lensspark.spark.catalogs import Sources, as_list
 from lensspark.spark.cutouts import open_cutouts
 from lensspark.spark.failures import plain_errors
 from lensspark.spark.outputs.opening import open_output
+from lensspark.spark.stream import cogroup
 from lensspark.spark.tables import Table, TableLike
-from lensspark.storage.schemas import SCORES
+from lensspark.storage.schemas import SCORES, cutout_columns
+from lensspark.stores import AnyPath
 from lensspark.workflows import DEFAULT_PIECE_GB
 from lensspark.workflows.score import check_embeddings, score_table
 from lensspark.workflows.summary import Summary, piece_bytes, returning_table
@@ -52,15 +56,12 @@ def run_embed(
         require_extra("umap")
     _refuse_shared_ids([open_cutouts(source) for source in sources])
     skipped: list[str] = []
-    up_to_date = 0
-    with open_output(out, SCORES, format) as output:
+    with open_output(out, SCORES, format, sources) as output:
         check_embeddings(output, True)
         piece = piece_bytes(DEFAULT_PIECE_GB, output)
         for source in sources:
-            output.up_to_date = 0
+            output.begin_source()
             skipped += score_table(source, loaded, rotations, output, piece, embeds=True)
-            up_to_date += output.up_to_date
-        output.up_to_date = up_to_date
     if picture and output.stored:
         _draw(output.stored, loaded.fingerprint, sources, picture)
     return Summary.of("Embedded", output, skipped, started)
@@ -71,19 +72,27 @@ embed = returning_table(run_embed)
 
 def _refuse_shared_ids(tables: list[Table]) -> None:
     """One table's rows would replace the other's."""
-    for one, other in combinations(tables, 2):
-        ids = one.frame().select("id").intersect(other.frame().select("id"))
-        if shared := ids.dropna().first():
-            raise InputError(f"{one} and {other} both have the id {shared[0]!r}; embed them apart")
+    schema = cutout_columns("id")
+    ids = [table.stream(schema).keyed(["id"]) for table in tables]
+
+    def shared(one: pa.Table, other: pa.Table) -> Batches:
+        return Lookup(other).join(one).select(["id"])[:1].to_batches()
+
+    for (one, left), (other, right) in combinations(zip(tables, ids, strict=True), 2):
+        if len(both := cogroup([left, right], shared, schema).gather()):
+            name = both["id"][0].as_py()
+            raise InputError(f"{one} and {other} both have the id {name!r}; embed them apart")
 
 
-def _draw(embeddings: Table, model: str, sources: list[TableLike], file: Path) -> None:
+def _draw(embeddings: Table, model: str, sources: list[TableLike], file: AnyPath) -> None:
     # These load slowly, and most runs draw nothing.
     from lensspark.report.embedding_map import EmbeddingMap
     from lensspark.spark.inspection.fetching import fetch_pictures
     from lensspark.spark.scoring.sampling import sample_classes
 
     chart = EmbeddingMap(sample_classes(embeddings, model))
-    figure = chart.draw(fetch_pictures(sources, chart.example_ids))
+    figure = chart.draw(
+        fetch_pictures(map(open_cutouts, sources), pa.table({"id": chart.example_ids}))
+    )
     with replacing(file) as draft:
         figure.savefig(draft, dpi=150)

@@ -27,7 +27,9 @@ from lensspark.spark.measuring.members import (
 )
 from lensspark.spark.measuring.rankings import Ranking, check_ratio
 from lensspark.spark.outputs.opening import open_output
+from lensspark.spark.outputs.pending import update_rows
 from lensspark.spark.tables import TableLike
+from lensspark.storage.pending import Rule
 from lensspark.storage.schemas import SCORES
 from lensspark.workflows.ensembles.fit import Fit
 from lensspark.workflows.ensembles.sample import Sample
@@ -81,7 +83,7 @@ def run_ensemble(
     if not 0 <= holdout < 1:
         raise InputError(f"holdout is {holdout}; it must be at least 0 and less than 1")
     if any(
-        locate(each).uri == locate(out).uri for each in sources if not isinstance(each, DataFrame)
+        locate(each).text == locate(out).text for each in sources if not isinstance(each, DataFrame)
     ):
         raise InputError(f"{out} is one of the members; choose another --out")
     file = None if fit else output_path(save or f"{str(out).rstrip('/')}.ensemble.json")
@@ -96,7 +98,7 @@ def run_ensemble(
         )
 
     with (
-        open_output(out, SCORES, format) as output,
+        open_output(out, SCORES, format, sources) as output,
         joined(members, _match_radius(members, match, radius)) as objects,
     ):
         if fit is None:
@@ -104,8 +106,9 @@ def run_ensemble(
             fit = Fit.of(sample, members, ratio)
             print(_describe(fit, sample, members))
         fit = fit.model_copy(update={"ratio": float(ratio)})
-        rows = objects.map(fit.scorer(), SCORES)
-        output.write(rows, rows.frame().select("id", "model") if output.stored else None)
+        output.model = fit.fingerprint
+        rule = Rule(["label"], settings=("status", "logit", "trained_on"))
+        update_rows(output, objects.map(fit.scorer(), SCORES), rule)
     if file:
         fit.save(file)
         print(f"Saved ensemble {fit.fingerprint} to {file}")

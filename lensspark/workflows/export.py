@@ -21,7 +21,7 @@ from lensspark.stores import AnyPath, PathName
 
 MOST_TOP = 1_000_000_000
 
-_BOOKKEEPING = {"recipe", "format_version"}
+_BOOKKEEPING = {"recipe", "source_link", "format_version"}
 
 
 @plain_errors()

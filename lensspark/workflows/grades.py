@@ -1,7 +1,7 @@
 """`grades`: from grade files to a label table, and its consensus."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from os import PathLike
@@ -9,6 +9,7 @@ from os import PathLike
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lensspark.batches import count_values
 from lensspark.catalog.consensus import CONSENSUS, Chosen, form_consensus
 from lensspark.catalog.grades.votes import Reading, Vote
 from lensspark.catalog.grades.words import read_grade, read_reason, write_time
@@ -21,9 +22,12 @@ from lensspark.spark.failures import plain_errors
 from lensspark.spark.inspection.labels import read_votes
 from lensspark.spark.inspection.voting import Ballots, collect_ballots
 from lensspark.spark.outputs.opening import open_output
+from lensspark.spark.outputs.pending import update_rows
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import open_table
+from lensspark.storage.pending import Rule
 from lensspark.storage.schemas import FORMAT_VERSION, LABELS
+from lensspark.storage.tally import Changes
 from lensspark.workflows.summary import returning_table
 
 
@@ -36,6 +40,7 @@ class Import:
     known: int
     ungraded: int
     consensus: pa.Table
+    changes: Changes
 
     def __str__(self) -> str:
         labels, chosen = (self.consensus[name].to_pylist() for name in ("label", "chosen"))
@@ -46,6 +51,7 @@ class Import:
             f"Imported {self.added:,} votes into {self.out}",
             self.known and f"  {self.known:,} more were there already",
             self.ungraded and f"  {self.ungraded:,} rows were ungraded",
+            f"  Rows: {self.changes}",
             f"It holds {grades.total():,} graded objects",
             f"  {grades['A'] + grades['B']:,} lenses ({grades['A']:,} A, {grades['B']:,} B)",
             f"  {grades['C']:,} of grade C, in neither class",
@@ -112,41 +118,38 @@ def run_grades(
             "--consensus",
         )
     if ballots.origins:
-        votes, added = _store(ballots, out, format)
+        votes, added, changes = _store(ballots, out, format, as_list(files))
     else:
-        votes, added = read_votes(open_table(out)), 0
+        votes, added, changes = read_votes(open_table(out)), 0, Changes()
     agreed, _ = form_consensus(votes)
     if listing:
         write_rows(agreed.to_batches(), CONSENSUS, listing)
-    return Import(str(out), added, ballots.cast - added, ballots.ungraded, agreed)
+    return Import(str(out), added, ballots.cast - added, ballots.ungraded, agreed, changes)
 
 
 grades = returning_table(run_grades)
 
 
-def _store(ballots: Ballots, out: str | PathLike[str], format: str | None) -> tuple[pa.Table, int]:
-    """All the table's rows, and how many votes among them are new."""
-    with open_output(out, LABELS, format) as output:
-        stored = read_votes(output.stored) if output.stored else LABELS.empty_table()
-        columns = (stored[name].to_pylist() for name in Vote._fields)
-        known = dict(zip(map(Vote, *columns), stored["imported_at"].to_pylist(), strict=True))
-        _note_replaced(ballots, known)
-        common = {
-            "imported_at": write_time(datetime.now(UTC)),
-            "status": Status.OK.value,
-            "format_version": FORMAT_VERSION,
-        }
-        new = {vote: place for vote, place in ballots.votes.items() if vote not in known}
-        listed = [v._asdict() | {"file": f, "line": n} | common for v, (f, n) in new.items()]
-        rows = pa.Table.from_pylist(listed, LABELS)
-        output.up_to_date = len(ballots.votes) - len(new)
-        if new:
-            output.write(Stream.spread(lambda _: [rows], pa.Table.to_batches, LABELS, rows.nbytes))
-    return pa.concat_tables([stored, rows]), sum(not vote.frozen for vote in new)
+def _store(
+    ballots: Ballots, out: str | PathLike[str], format: str | None, inputs: Sequence[object]
+) -> tuple[pa.Table, int, Changes]:
+    """All the table's rows, how many votes among them are new, and the rows added."""
+    now = write_time(datetime.now(UTC))
+    common = {"imported_at": now, "status": Status.OK.value, "format_version": FORMAT_VERSION}
+    listed = [v._asdict() | {"file": f, "line": n} | common for v, (f, n) in ballots.votes.items()]
+    with open_output(out, LABELS, format, inputs, key=Vote._fields) as output:
+        before = read_votes(output.stored) if output.stored else LABELS.empty_table()
+        _note_replaced(ballots, before)
+        update_rows(output, Stream.of(pa.Table.from_pylist(listed, LABELS)), Rule())
+    votes = read_votes(output.stored) if output.stored else before
+    added = count_values(votes, "frozen") - count_values(before, "frozen")
+    return votes, added[False], output.changes
 
 
-def _note_replaced(ballots: Ballots, known: Mapping[Vote, str]) -> None:
+def _note_replaced(ballots: Ballots, stored: pa.Table) -> None:
     """With no time, a return to an old grade looks like an old file, which must change nothing."""
+    columns = (stored[name].to_pylist() for name in Vote._fields)
+    known = dict(zip(map(Vote, *columns), stored["imported_at"].to_pylist(), strict=True))
     latest = {vote[:4]: known[vote] for vote in sorted(known, key=known.__getitem__)}
     for vote, (file, line) in ballots.votes.items():
         if vote.grade and not vote.graded_at and vote in known and known[vote] < latest[vote[:4]]:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from os import PathLike
 
 from lensspark.console import progress_bar
-from lensspark.spark.catalogs import Sources, as_list
+from lensspark.spark.catalogs import Sources, as_list, inputs_of
 from lensspark.spark.failures import plain_errors
 from lensspark.spark.ingestion.options import IngestOptions
-from lensspark.spark.ingestion.pending import pending_pieces
 from lensspark.spark.ingestion.sources import make_plan
+from lensspark.spark.ingestion.updating import update_from_plan
 from lensspark.spark.outputs.opening import open_output
 from lensspark.storage.schemas import CUTOUTS
 from lensspark.workflows import DEFAULT_PIECE_GB
@@ -51,12 +51,11 @@ def run_ingest(
     named = {"size": size, "bands": bands, "where": where, "survey": survey}
     reading = IngestOptions.resolve(named | options)
     sources = [*as_list(source), *more_sources]
-    with open_output(out, CUTOUTS, format) as output:
+    with open_output(out, CUTOUTS, format, inputs_of(sources, catalog)) as output:
         plan = make_plan(sources, catalog, reading, piece_bytes(piece_gb, output))
         with progress_bar("Ingesting", None, output.rows_done):
-            for piece in pending_pieces(plan, output):
-                output.write(piece.rows, piece.replaced, piece.guarded)
-    return Summary.of("Ingested", output, plan.skipped, started)
+            output.retrying(lambda: update_from_plan(plan, output, reading.pixel_recipe))
+    return Summary.of("Ingested", output, plan.skipped, started, plan.rejected)
 
 
 ingest = returning_table(run_ingest)

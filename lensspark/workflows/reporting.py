@@ -17,12 +17,12 @@ from lensspark.models.base import Model
 from lensspark.models.scoring import misfit
 from lensspark.report import sight, stamps
 from lensspark.report.page import Example, Report
+from lensspark.spark.cutouts import open_cutouts
 from lensspark.spark.failures import plain_errors
-from lensspark.spark.inspection.fetching import source_tables, stream_images
-from lensspark.spark.measuring.counting import Census, flags, take_census
+from lensspark.spark.inspection.fetching import stream_images
+from lensspark.spark.measuring.counting import Census, Shortlist, flags, take_census
 from lensspark.spark.measuring.rankings import Ranking
-from lensspark.spark.measuring.shortlists import Shortlist
-from lensspark.spark.tables import TableLike, open_table
+from lensspark.spark.tables import Table, TableLike
 from lensspark.storage.schemas import cutout_columns
 
 _TOP = "Top"
@@ -37,7 +37,7 @@ class _Pixels:
     """The listed objects' stamps by id, the tables that they are from, and any complaint."""
 
     by_id: Mapping[str, Cutouts]
-    tables: Sequence[TableLike]
+    tables: Sequence[Table]
     note: str | None
 
 
@@ -55,9 +55,9 @@ def draw_report(
         place = counts.completeness.searchsorted(_BORDERLINE_COMPLETENESS)
         threshold = float(counts.thresholds[::-1][place])
         shortlists |= _gallery(threshold)
-    rows, roles = ranking.open("id", "status", "source", "digest")
+    rows, roles = ranking.open("id", "status", "source")
     census = take_census(rows, str(ranking), ranking.model, shortlists)
-    pixels = _fetch(pa.concat_tables(census.shortlists.values()), cutouts, str(ranking))
+    pixels = _fetch(pa.concat_tables(census.shortlists.values()), cutouts, ranking)
     examples = {name: _examples(listed, pixels) for name, listed in census.shortlists.items()}
     picture, caption = _sight(model, examples, pixels)
     return Report(
@@ -97,7 +97,7 @@ def _scored_or_not(census: Census) -> dict[str, int]:
     return {name: count for name, count in (("scored", scored), ("no score", unscored)) if count}
 
 
-def _fetch(listed: pa.Table, cutouts: TableLike | None, origin: str) -> _Pixels:
+def _fetch(listed: pa.Table, cutouts: TableLike | None, ranking: Ranking) -> _Pixels:
     ids = listed["id"].drop_null().unique().to_pylist()
     by_id: dict[str, Cutouts] = {}
     has_sources = pa.field("source", pa.string()) in listed.schema
@@ -108,14 +108,17 @@ def _fetch(listed: pa.Table, cutouts: TableLike | None, origin: str) -> _Pixels:
         )
     try:
         with plain_errors():
-            tables = [*source_tables(sources, origin)] if cutouts is None else [cutouts]
-            for rows in (b for t in tables for b in stream_images(t, ids).gather().to_batches()):
+            tables = ranking.sources(listed) if cutouts is None else [open_cutouts(cutouts)]
+            found = (stream_images(table, listed, cutouts is None).gather() for table in tables)
+            for rows in (batch for each in found for batch in each.to_batches()):
                 by_id |= {rows["id"][place].as_py(): stamp for place, stamp in _singly(rows)}
     except InputError as lack:
         return _Pixels({}, [], f"No stamps: {lack}.")
     complaints = []
     if absent := len(ids) - len(by_id):
-        complaints.append(f"{absent} of the objects on this page are not in the cutout table.")
+        complaints.append(
+            f"{absent} of the objects here are not in the cutout table, or have changed there."
+        )
     if pa.field("digest", pa.int64()) in listed.schema:
         scored = dict(zip(listed["id"].to_pylist(), listed["digest"].to_pylist(), strict=True))
         if changed := sum(scored[n] not in (None, digests(c)[0]) for n, c in by_id.items()):
@@ -160,7 +163,7 @@ def _sight(
 
     prepared = {title: prepare(pixels.by_id.get(each.id or "")) for title, each in chosen.items()}
     shown = {title: image for title, image in prepared.items() if image is not None}
-    sampled = (b for t in pixels.tables for b in open_table(t).sample(cutout_columns("image")))
+    sampled = (b for t in pixels.tables for b in t.sample(cutout_columns("image")))
     ordinary = islice((stamp for rows in sampled for _, stamp in _singly(rows)), _REFERENCE_COUNT)
     reference = [image for image in map(prepare, ordinary) if image is not None]
     if not (shown and reference):

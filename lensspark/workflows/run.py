@@ -5,10 +5,11 @@ import time
 from datetime import UTC, datetime
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from lensspark.console import note
 from lensspark.errors import InputError, Status
@@ -17,9 +18,11 @@ from lensspark.saving import output_path, replacing
 from lensspark.settings import Overrides, Settings, override, read_yaml
 from lensspark.spark.failures import plain_errors
 from lensspark.spark.ingestion.options import IngestOptions
-from lensspark.spark.measuring.counting import Census, evaluate_stream, take_census
+from lensspark.spark.measuring.counting import Census, Shortlist, evaluate_stream, take_census
 from lensspark.spark.measuring.rankings import Ranking
-from lensspark.spark.measuring.shortlists import Shortlist
+from lensspark.spark.outputs.base import Output
+from lensspark.spark.stream import Stream
+from lensspark.stores import AnyPath
 from lensspark.workflows import DEFAULT_PIECE_GB
 from lensspark.workflows.ingest import run_ingest
 from lensspark.workflows.score import run_score
@@ -40,6 +43,7 @@ class Search(Settings):
     top: PositiveInt = 100
     summary: str
     piece_gb: PositiveFloat = DEFAULT_PIECE_GB
+    keep_days: NonNegativeFloat | None = None
 
     @model_validator(mode="after")
     def _check_inputs(self) -> "Search":
@@ -80,13 +84,19 @@ def run(config: str | PathLike[str], *, set: Overrides = ()) -> dict[str, Any]:
     steps.append(score(search.cutouts) if search.cutouts else score(search.images or [], **images))
     note(str(steps[-1]))
 
-    census, evaluation = _review(search, model.fingerprint)
-    top = census.shortlists["top"]["id"].to_pylist()
+    tables = {"cutouts": steps[0], "scores": steps[-1]} if len(steps) > 1 else {"scores": steps[0]}
+    old_files = {
+        name: _tidy(step.output, search.keep_days, compacts=name == "scores")
+        for name, step in tables.items()
+    }
+    census, top, evaluation = _review(search, model.fingerprint, steps[0].rejected)
     summary = {
         "started": started.isoformat(timespec="seconds"),
         "seconds": round(time.monotonic() - clock, 2),
         "model": model.fingerprint,
         "counts": _count(steps, has_cut=bool(search.images)),
+        "rows": {name: _changes(step) for name, step in tables.items()},
+        "old_files": old_files,
         "scored_per_second": round(steps[-1].tally.usable / sum(step.seconds for step in steps), 1),
         "unreadable_files": [reason for step in steps for reason in step.unreadable],
         "table": dict(census.statuses),
@@ -98,7 +108,7 @@ def run(config: str | PathLike[str], *, set: Overrides = ()) -> dict[str, Any]:
     return summary
 
 
-def _earlier_top(file: Path) -> list[str]:
+def _earlier_top(file: AnyPath) -> list[str]:
     """The last finished run's list, so that a killed run in between hides no change."""
     try:
         return list(json.loads(file.read_bytes())["top"]["ids"]) if file.exists() else []
@@ -123,12 +133,41 @@ def _count(steps: list[Summary], has_cut: bool) -> dict[str, int]:
     }
 
 
-def _review(search: Search, model: str) -> tuple[Census, dict[str, Any] | None]:
+def _changes(step: Summary) -> dict[str, int]:
+    return {name: getattr(step.changes, name) for name in ("added", "replaced", "removed")}
+
+
+def _tidy(output: Output, keep_days: float | None, compacts: bool) -> dict[str, int] | None:
+    if (sizes := output.tidy(keep_days, compacts)) is None:
+        return None
+    deleted, kept = sizes
+    if deleted:
+        note(f"Deleted {deleted / 1e6:,.2f} MB of old files from {output.location.text}")
+    if kept:
+        remedy = (
+            "set `keep_days` to free them" if keep_days is None else "they are too recent to go"
+        )
+        note(f"Old files take {kept / 1e6:,.2f} MB in {output.location.text}; {remedy}")
+    return {"deleted_bytes": deleted, "kept_bytes": kept}
+
+
+def _review(
+    search: Search, model: str, rejected: DataFrame | None
+) -> tuple[Census, list[str], dict[str, Any] | None]:
     """One pass for the top and the statuses, and a second only if there are labels to count."""
-    ranking = Ranking(search.scores, model)
+    ranking, shortlists = Ranking(search.scores, model), {"top": Shortlist(search.top)}
     rows, _ = ranking.open("id", "status", "brightness")
-    census = take_census(rows, str(ranking), model, {"top": Shortlist(search.top)})
-    if not (census.lenses and census.non_lenses):
-        return census, None
-    rows, _ = ranking.open("brightness")
-    return census, dict(evaluate_stream(rows, str(ranking), search.ratio, model, census))
+    census = take_census(rows, str(ranking), model, shortlists)
+    top = census.shortlists["top"]
+    # Rows that an earlier, looser selection let in stay in the table, but not in the top.
+    if (
+        rejected is not None
+        and not rejected.where(F.col("id").isin(top["id"].to_pylist())).isEmpty()
+    ):
+        selected = Stream.of(rows.where("model", [model]).frame().join(rejected, "id", "left_anti"))
+        top = take_census(selected, str(ranking), None, shortlists).shortlists["top"]
+    evaluation = None
+    if census.lenses and census.non_lenses:
+        rows, _ = ranking.open("brightness")
+        evaluation = dict(evaluate_stream(rows, str(ranking), search.ratio, model, census))
+    return census, top["id"].to_pylist(), evaluation

@@ -2,23 +2,25 @@
 
 import time
 from collections.abc import Sequence
+from functools import partial
 from os import PathLike
 from typing import Any
 
-from pyspark.sql import functions as F
+from pyspark.sql import DataFrame
 
 from lensspark.console import progress_bar
 from lensspark.errors import InputError, UnreadableFile
 from lensspark.models.base import Model, check_rotations
 from lensspark.models.scoring import INPUT, Scorer, check_fit
 from lensspark.models.store import ModelLike, load_model
-from lensspark.spark.catalogs import Sources, as_list, is_table
+from lensspark.spark.catalogs import Sources, as_list, inputs_of, is_table
 from lensspark.spark.cutouts import open_cutouts, sample_layouts
 from lensspark.spark.failures import plain_errors
+from lensspark.spark.ingestion.plan import Plan
 from lensspark.spark.outputs.base import Output
 from lensspark.spark.outputs.opening import open_output
 from lensspark.spark.scoring.gpus import for_tasks, scored
-from lensspark.spark.scoring.rescoring import update_scores
+from lensspark.spark.scoring.rescoring import Rescoring
 from lensspark.spark.session import fit_batches
 from lensspark.spark.tables import FileTable, TableLike
 from lensspark.storage.schemas import SCORES
@@ -57,16 +59,16 @@ def run_score(
     loaded = load_model(model, device, precision)
     sources = as_list(table)
     options = {name: value for name, value in options.items() if value is not None}
-    with open_output(out, SCORES, format) as output:
+    with open_output(out, SCORES, format, inputs_of(sources, catalog)) as output:
         check_embeddings(output, False)
         piece = piece_bytes(piece_gb, output)
         if catalog is None and _is_one_table(sources):
             if options:
                 raise InputError(f"{next(iter(options))} is an option for images, not for a table")
             skipped = score_table(sources[0], loaded, rotations, output, piece)
-        else:
-            skipped = _score_images(sources, catalog, options, loaded, rotations, output, piece)
-    return Summary.of("Scored", output, skipped, started)
+            return Summary.of("Scored", output, skipped, started)
+        plan = _score_images(sources, catalog, options, loaded, rotations, output, piece)
+    return Summary.of("Scored", output, plan.skipped, started, plan.rejected)
 
 
 score = returning_table(run_score)
@@ -97,24 +99,31 @@ def score_table(
     embeds: bool = False,
 ) -> Sequence[str]:
     table = open_cutouts(source, INPUT.names)
-    scorer = Scorer(for_tasks(model), rotations, table.name, table.version, embeds)
+    scorer, output.model = Scorer(for_tasks(model), rotations, embeds=embeds), model.fingerprint
     skipped: dict[str, str] = {}
-    with progress_bar("Scoring", table.estimate_rows(), output.rows_done):
+
+    @plain_errors()
+    def update() -> None:
+        # A DataFrame may be an old version or a part of its table, so it removes nothing.
+        rescoring = Rescoring(table, scorer, output, removes=not isinstance(source, DataFrame))
+        if not rescoring.is_done():
+            layouts = sample_layouts(table.only(skipped, invert=True))
+            check_fit(model, layouts, str(table))
+            if layouts and not isinstance(table, FileTable):
+                fit_batches(layouts[0].nbytes)
+            rescoring.run(skipped, piece)
+
+    rows = table.snapshot.rows if isinstance(table, FileTable) else None
+    with progress_bar("Scoring", rows, output.rows_done):
         while True:
             try:
-                with plain_errors():
-                    layouts = sample_layouts(table.without(skipped))
-                    check_fit(model, layouts, str(table))
-                    if layouts and not isinstance(table, FileTable):
-                        fit_batches(layouts[0].nbytes)
-                    update_scores(table, list(skipped), scorer, output, piece)
+                output.retrying(update)
                 return list(skipped.values())
             except UnreadableFile as fault:
                 # Its piece is lost and the earlier ones stand, so each file is scored whole or not.
                 if fault.path in skipped or table.name is None:
                     raise
                 skipped[fault.path] = str(fault)
-                output.abandon_staged()
 
 
 def _score_images(
@@ -125,19 +134,22 @@ def _score_images(
     rotations: int,
     output: Output,
     piece: int | None,
-) -> Sequence[str]:
+) -> Plan:
     from lensspark.spark.ingestion.options import IngestOptions
-    from lensspark.spark.ingestion.pending import pending_pieces
     from lensspark.spark.ingestion.sources import make_plan
+    from lensspark.spark.ingestion.updating import update_from_plan
 
-    plan = make_plan(sources, catalog, IngestOptions.resolve(options), piece)
+    reading = IngestOptions.resolve(options)
+    plan = make_plan(sources, catalog, reading, piece)
     origin = ", ".join(map(str, sources))
     check_fit(model, plan.layouts, origin)
-    scorer = Scorer(for_tasks(model), rotations, origin)
-    output.notes.pop(model.fingerprint, None)
-    scope, is_current = {"model": model.fingerprint}, F.col("rotations") == rotations
+    scorer, output.model = (
+        Scorer(for_tasks(model), rotations, {"source": origin}),
+        model.fingerprint,
+    )
+    score = partial(scored, scorer=scorer)
     with progress_bar("Scoring", None, output.rows_done):
-        for part in pending_pieces(plan, output, scope, is_current):
-            output.write(scored(part.rows, scorer), part.replaced, part.guarded)
-            output.save_notes()
-    return plan.skipped
+        output.retrying(
+            lambda: update_from_plan(plan, output, reading.pixel_recipe, scorer.settings, score)
+        )
+    return plan

@@ -15,7 +15,6 @@ from lensspark.models.base import sigmoid
 from lensspark.models.store import ModelLike, fingerprint_of
 from lensspark.saving import PLOT_SUFFIXES, output_file, output_path, refuse_overwriting
 from lensspark.spark.failures import plain_errors
-from lensspark.spark.inspection.fetching import source_tables
 from lensspark.spark.measuring.lenses import gather_lenses, look_up
 from lensspark.spark.measuring.rankings import Ranking
 from lensspark.spark.tables import Table, TableLike, open_table
@@ -127,4 +126,4 @@ def _tables_behind(
             f"{ranking} has no column {column!r}; name one of its columns with --by, or a table "
             "that has it with --cutouts"
         )
-    return list(map(open_table, source_tables(lenses["source"].unique().to_pylist(), str(ranking))))
+    return ranking.sources(lenses)

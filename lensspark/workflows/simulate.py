@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from functools import partial
 from os import PathLike
-from pathlib import Path
 from typing import cast
 
 from xxhash import xxh32_intdigest
@@ -14,17 +13,20 @@ from lensspark.errors import InputError
 from lensspark.settings import Overrides
 from lensspark.sim.painting import Method, survey_for_hosts
 from lensspark.sim.survey import MockSurvey
-from lensspark.spark.catalogs import Sources
+from lensspark.spark.catalogs import Sources, inputs_of
 from lensspark.spark.cutouts import numeric_column, numeric_columns, open_cutouts, sample_layouts
 from lensspark.spark.failures import plain_errors
+from lensspark.spark.outputs.base import Piece
 from lensspark.spark.outputs.opening import open_output
 from lensspark.spark.simulation.hosts import choose_hosts
 from lensspark.spark.simulation.mocks import Painting, stream_mocks, stream_painted
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import Table, TableLike
 from lensspark.storage.schemas import CUTOUTS, cutout_columns
+from lensspark.stores import any_path
 from lensspark.workflows.summary import Summary, returning_table
 
+_MOST_MOCKS = 100_000_000
 # Not `z` or `sigma`, which are as often a magnitude or a noise level.
 _HOST_COLUMNS = {
     "velocity_dispersion": ("velocity_dispersion", "veldisp", "vdisp", "sigma_v"),
@@ -64,9 +66,11 @@ def run_simulate(
     settings = MockSurvey.load(survey, set)
     if count < 1 or seed < 0:
         raise InputError(f"count is {count} and seed {seed}; they must be at least 1 and 0")
+    if count > _MOST_MOCKS:
+        raise InputError(f"count is {count:,}, and a table takes at most {_MOST_MOCKS:,} mocks")
     if onto is None and (known or sigma_col or redshift_col or method != "s2"):
         raise InputError("--method, --known, --sigma-col and --redshift-col need --onto")
-    with open_output(out, CUTOUTS, format) as output:
+    with open_output(out, CUTOUTS, format, inputs_of(onto, known)) as output:
         stream: Callable[[], Stream]  # lazy, since planning one can start Java
         if onto is None:
             recipe = _hash(settings, count, seed)
@@ -75,15 +79,19 @@ def run_simulate(
             named = {"velocity_dispersion": sigma_col, "z_lens": redshift_col}
             how = cast(Method, method)
             stream, recipe = _paint(onto, settings, how, count, seed, known, named)
-        if output.stored is None:
-            with progress_bar("Simulating", count, output.rows_done):
-                output.write(stream())
-        elif _recipes(output.stored) == [recipe] * count:
-            output.up_to_date = count
-        else:
-            raise InputError(
-                f"{out} holds other cutouts already; delete it, or choose another --out"
-            )
+
+        def update() -> None:
+            if output.stored is None:
+                output.write([Piece([stream()])])
+            elif output.stored.stream(cutout_columns("recipe")).count("recipe") == {recipe: count}:
+                output.found_done(count)
+            else:
+                raise InputError(
+                    f"{out} holds other cutouts already; delete it, or choose another --out"
+                )
+
+        with progress_bar("Simulating", count, output.rows_done):
+            output.retrying(update)
     return Summary.of("Simulated", output, [], started)
 
 
@@ -118,11 +126,8 @@ def _host_columns(table: Table, named: dict[str, str | None]) -> dict[str, str]:
     return {quantity: numeric_column(table, name) for quantity, name in found.items() if name}
 
 
-def _recipes(table: Table) -> list[int | None]:
-    batches = table.batches(cutout_columns("recipe"))
-    return [recipe for batch in batches for recipe in batch["recipe"].to_pylist()]
-
-
 def _hash(survey: MockSurvey, *settings: object) -> int:
-    files = [Path(name).read_bytes() for name in (survey.psf.file, survey.sources.images) if name]
+    files = [
+        any_path(name).read_bytes() for name in (survey.psf.file, survey.sources.images) if name
+    ]
     return xxh32_intdigest(repr((survey, settings, [*map(xxh32_intdigest, files)])).encode())

@@ -12,7 +12,7 @@ from lensspark.errors import InputError
 from lensspark.spark.failures import plain_errors
 from lensspark.spark.outputs.base import Output
 from lensspark.spark.tables import open_table
-from lensspark.storage.tally import Tally
+from lensspark.storage.tally import Changes, Tally
 
 P = ParamSpec("P")
 
@@ -22,46 +22,58 @@ class Summary:
     """The totals of one run.
 
     Attributes:
-        tally: The rows that it wrote.
-        up_to_date: How many more were there already.
-        spared: How many of the unusable ones keep an earlier, usable row.
         unreadable: The reason for each input file that it passed over.
+        rejected: The ids that its selection left out.
     """
 
     verb: str
-    out: str
-    tally: Tally
-    up_to_date: int
-    spared: int
+    output: Output
     unreadable: Sequence[str]
     seconds: float
+    rejected: DataFrame | None = None
 
     @classmethod
-    def of(cls, verb: str, output: Output, unreadable: Sequence[str], started: float) -> Self:
-        seconds = time.monotonic() - started
-        return cls(
-            verb,
-            output.location.text,
-            output.tally,
-            output.up_to_date,
-            output.spared,
-            unreadable,
-            seconds,
-        )
+    def of(
+        cls,
+        verb: str,
+        output: Output,
+        unreadable: Sequence[str],
+        started: float,
+        rejected: DataFrame | None = None,
+    ) -> Self:
+        return cls(verb, output, unreadable, time.monotonic() - started, rejected)
+
+    @property
+    def out(self) -> str:
+        return self.output.location.text
+
+    @property
+    def tally(self) -> Tally:
+        return self.output.tally
+
+    @property
+    def changes(self) -> Changes:
+        return self.output.changes
+
+    @property
+    def up_to_date(self) -> int:
+        return self.output.up_to_date
 
     def __str__(self) -> str:
         lines = [
             f"{self.verb} {self.tally.total:,} objects into {self.out} in {self.seconds:.1f} s"
         ]
         lines += self.tally.lines()
-        if self.spared:
-            lines.append(f"  {self.spared:,} of the unusable keep the rows that they had before")
+        if self.changes.spared:
+            lines.append(f"  {self.changes.spared:,} of the unusable keep what they had before")
+        if self.changes.amended:
+            lines.append(f"  {self.changes.amended:,} had only a label or other column changed")
         if self.up_to_date:
             lines.append(f"  {self.up_to_date:,} more were up to date")
         if self.unreadable:
             lines.append(f"  {len(self.unreadable):,} file(s) passed over, to be tried next time")
             lines += [f"      {reason}" for reason in self.unreadable]
-        return "\n".join(lines)
+        return "\n".join([*lines, f"  Rows: {self.changes}"])
 
 
 class Outcome(Protocol):

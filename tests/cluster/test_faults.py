@@ -70,12 +70,11 @@ def killed_at(function, call, arguments):
 @pytest.mark.parametrize(
     ("function", "call", "has_kept_work"),
     [
-        ("lensspark.storage.snapshot._log_commit", 1, False),
-        ("lensspark.spark.outputs.folder.commit", 2, True),
-        ("lensspark.storage.snapshot._log_commit", 3, True),
-        ("lensspark.spark.outputs.folder.FolderOutput.save_notes", 2, True),
+        ("lensspark.storage.commits.commit", 1, False),
+        ("lensspark.storage.commits.commit", 3, True),
+        ("lensspark.spark.outputs.base.find_table", 2, True),
     ],
-    ids=["first files moved", "files staged", "files moved", "committed but not noted"],
+    ids=["first files written", "later files written", "just committed"],
 )
 def test_a_killed_driver_resumes(spark, folder, model, tmp_path, function, call, has_kept_work):
     out = tmp_path / "scores"
@@ -88,7 +87,6 @@ def test_a_killed_driver_resumes(spark, folder, model, tmp_path, function, call,
         COUNT,
     )
     assert_as_clean_run(out, model)
-    assert not (out / "_lensspark/staging").exists()
 
 
 def test_a_killed_ingest_resumes(spark, tmp_path):
@@ -98,7 +96,7 @@ def test_a_killed_ingest_resumes(spark, tmp_path):
     options = {"catalog": tmp_path / "objects.csv", "size": 24, "out": tmp_path / "cutouts"}
     arguments = [f"--{name}={value}" for name, value in options.items()]
     killed_at(
-        "lensspark.spark.outputs.folder.commit",
+        "lensspark.storage.commits.commit",
         3,
         ["ingest", tmp_path / "tiles", *arguments, "--piece-gb=1e-6"],
     )
@@ -138,8 +136,7 @@ def test_a_killed_python_worker_does_not_end_the_run(spark, folder, model, tmp_p
 
 def test_a_second_writer_exits_with_a_message(folder, model, tmp_path):
     out = tmp_path / "scores"
-    with open_output(out, SCORES) as output:
-        output.up_to_date = 1
+    with open_output(out, SCORES):
         second = command(*score_command(folder, out))
     assert (second.returncode, "another run is writing" in second.stderr) == (2, True)
     assert command(*score_command(folder, out)).returncode == 0

@@ -8,12 +8,12 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
+from lensspark.files import File
 from lensspark.imaging.stretch import Stretch
 from lensspark.models.cnn.augmenting import pose_randomly
 from lensspark.models.cnn.loader import Loader, Samples
 from lensspark.models.inputs import Preprocessing
 from lensspark.storage.reading import Span
-from lensspark.storage.snapshot import stat_file
 from tests.toys import rows_of
 
 COUNT, GROUP, SIDE, LENSES = 2000, 50, 32, 50
@@ -33,7 +33,8 @@ def samples(tmp_path_factory):
     objects |= {"label": is_lens, "weight": numbers / 2, "repeat": 1 + 2 * is_lens}
     edges = np.linspace(0, 1, COUNT // GROUP + 1)
     return Samples(
-        [Span(stat_file(str(file)), *pair) for pair in pairwise(edges)], pa.table(objects)
+        [Span(File(str(file), file.stat().st_size, ""), *pair) for pair in pairwise(edges)],
+        pa.table(objects),
     )
 
 

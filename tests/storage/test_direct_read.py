@@ -18,7 +18,7 @@ def test_each_row_is_read_once(tmp_path, files, row_groups, shares):
     for number in range(files):
         rows = rows_of(stamps(14), 14 * number)
         pq.write_table(rows, tmp_path / f"{number}.parquet", row_group_size=14 // row_groups)
-    tasks = divide(read_snapshot(tmp_path).files, shares)
+    tasks = divide(read_snapshot(str(tmp_path)).files, shares)
     ids = [
         i for task in tasks for batch in read_spans(task, INPUT) for i in batch["id"].to_pylist()
     ]
@@ -35,7 +35,7 @@ def test_planning_100_000_files_opens_none_and_balances_the_tasks():
 
 def test_one_flipped_pixel_bit_is_noticed(tmp_path):
     pixels = stamps(10)
-    (file,) = read_snapshot(append(tmp_path, rows_of(pixels))).files
+    (file,) = read_snapshot(str(append(tmp_path, rows_of(pixels)))).files
     content = bytearray(Path(file.path).read_bytes())
     content[content.index(pixels[5].tobytes())] ^= 1
     Path(file.path).write_bytes(content)
@@ -45,7 +45,7 @@ def test_one_flipped_pixel_bit_is_noticed(tmp_path):
 
 def test_one_row_group_is_shared_between_tasks(tmp_path):
     pq.write_table(rows_of(stamps(40)), tmp_path / "all.parquet")
-    tasks = divide(read_snapshot(tmp_path).files, 4)
+    tasks = divide(read_snapshot(str(tmp_path)).files, 4)
     assert [sum(map(len, read_spans(task, INPUT))) for task in tasks] == [10] * 4
 
 
@@ -53,5 +53,5 @@ def test_one_row_group_is_shared_between_tasks(tmp_path):
 def test_a_null_status_is_ok_for_cutouts_only(tmp_path, dropped, expected):
     rows = rows_of(stamps(1)).drop_columns(["status", *dropped])
     pq.write_table(rows.append_column("status", pa.nulls(1, pa.string())), tmp_path / "a.parquet")
-    (batch,) = read_spans([Span(*read_snapshot(tmp_path).files)], INPUT)
+    (batch,) = read_spans([Span(*read_snapshot(str(tmp_path)).files)], INPUT)
     assert batch["status"].to_pylist() == [expected]

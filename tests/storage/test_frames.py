@@ -17,4 +17,4 @@ def test_times_arrive_in_utc_whatever_the_zone_of_the_session(spark):
 def test_a_null_status_is_ok_for_cutouts_only(spark):
     frame = spark.range(1).select(F.lit(None).cast("string").alias("status"))
     for rows, expected in ((frame.withColumn("image", F.lit(1)), "ok"), (frame, None)):
-        assert open_table(rows).located(cutout_columns("status")).first().status == expected
+        assert open_table(rows).stream(cutout_columns("status")).frame().first().status == expected

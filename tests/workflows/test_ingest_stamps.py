@@ -76,7 +76,7 @@ def test_a_rerun_follows_files_and_labels_and_loses_nothing(tmp_path, format):
     labels.write_text("id,label\na,1\nb,1\nc,1\nd,0\ne,0\n")
     summary = run_ingest(folder, catalog=labels, out=out)
 
-    assert (summary.tally.usable, summary.up_to_date) == (4, 2)
+    assert (summary.tally.usable, summary.changes.amended, summary.up_to_date) == (3, 1, 2)
     table = read(out)
     assert (table.id.tolist(), table.label.tolist()) == (list("abcdef"), [1, 1, 1, 0, 0, None])
     expected = [pixels[0], stamps(3, seed=1)[0], pixels[2], pixels[3], *stamps(3, seed=1)[1:]]
@@ -160,9 +160,13 @@ def test_a_rerun_never_trades_pixels_or_labels_for_less(tmp_path, spark, is_name
 
     summary = run_ingest(folder, catalog=labels, out=out)
 
-    assert (summary.spared, summary.tally.statuses["unreadable"], summary.up_to_date) == (1, 1, 1)
+    assert (summary.changes.spared, summary.tally.statuses["unreadable"], summary.up_to_date) == (
+        1,
+        1,
+        1,
+    )
     rows = open_table(out).frame().orderBy("id").collect()
-    assert [row.label for row in rows] == [1, 0, 1]
+    assert [row.label for row in rows] == [0, 0, 1]
     np.testing.assert_array_equal([pixels_of(row.image) for row in rows], pixels)
 
 

@@ -1,7 +1,7 @@
-import shutil
 from pathlib import Path
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from pyspark.sql import functions as F
@@ -64,7 +64,8 @@ def test_deletes_updates_compaction_and_vacuum(spark, cutouts, model, tmp_path):
     spark.conf.set("spark.databricks.delta.retentionDurationCheck.enabled", "false")
     spark.sql(f"VACUUM {table} LITE RETAIN 0 HOURS")
 
-    assert run_score(cutouts, model=model, out=out).tally.total == 2
+    summary = run_score(cutouts, model=model, out=out)
+    assert (summary.tally.total, str(summary.changes)) == (1, "0 added, 2 replaced, 2 removed")
     assert_mirrors(delta(spark, cutouts), delta(spark, out), model)
 
     spark.sql(f"DELETE FROM delta.`{out}` WHERE id = 'obj5'")
@@ -107,7 +108,7 @@ def test_named_tables_are_read_and_written(spark, cutouts, model, tmp_path):
 
     spark.sql("UPDATE survey.cutouts SET label = 1 WHERE id = 'obj2'")
 
-    assert run_score("survey.cutouts", model=model, out="survey.scores").tally.total == 1
+    assert run_score("survey.cutouts", model=model, out="survey.scores").changes.amended == 1
     assert_mirrors(spark.table("survey.cutouts"), spark.table("survey.scores"), model)
     assert ls.evaluate("survey.scores").lenses == 16
 
@@ -122,10 +123,10 @@ def test_dataframes_add_to_a_score_table_and_never_empty_it(cutouts, model, tmp_
     assert_mirrors(frame, open_table(out).frame(), model)
 
 
-@pytest.mark.parametrize("has_notes", [True, False])
-def test_a_corrupt_file_is_named_and_tried_again(cutouts, model, tmp_path, has_notes):
+def test_a_corrupt_file_is_named_and_tried_again(cutouts, model, tmp_path):
     out = tmp_path / "scores"
-    file = Path(open_table(cutouts).files[1].path)
+    files = [Path(each.path) for each in open_table(cutouts).files]
+    file = next(each for each in files if "obj15" in pq.read_table(each)["id"].to_pylist())
     whole = file.read_bytes()
     file.write_bytes(whole[:-100])
 
@@ -133,12 +134,11 @@ def test_a_corrupt_file_is_named_and_tried_again(cutouts, model, tmp_path, has_n
         summary = run_score(cutouts, model=model, out=out)
         assert summary.tally.total == expected
         assert [file.name in reason for reason in summary.unreadable] == [True]
-        if not has_notes:
-            shutil.rmtree(out / "_lensspark")
     file.write_bytes(whole)
 
     assert run_score(cutouts, model=model, out=out).tally.total == 10
     file.unlink()
+    DeltaTable(out).delete("id = 'obj0'")
     assert len(run_score(cutouts, model=model, out=out).unreadable) == 1
     assert read(out).id.tolist() == sorted(f"obj{n}" for n in range(30))
 

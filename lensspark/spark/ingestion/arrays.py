@@ -10,14 +10,21 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from lensspark.batches import Batches
 from lensspark.catalog.columns import Roles, find_roles, standard_schema, standardise
 from lensspark.errors import InputError, Status, Unusable
 from lensspark.imaging.arrays import find_image_column, read_column
 from lensspark.imaging.bands import band_key
 from lensspark.imaging.cutouts import Cutouts, crop_centre
 from lensspark.spark.ingestion.options import IngestOptions
-from lensspark.spark.ingestion.plan import Plan, cutout_schema, finish, select_where
-from lensspark.spark.stream import Batches, Stream
+from lensspark.spark.ingestion.plan import (
+    Plan,
+    cutout_schema,
+    flag_ids,
+    select_where,
+    stated_columns,
+)
+from lensspark.spark.stream import Stream
 from lensspark.spark.tables import Table, quoted
 from lensspark.storage.rows import check_shape, cutout_rows, usual_shape
 from lensspark.storage.schemas import CUTOUTS, FORMAT_VERSION, assemble
@@ -59,22 +66,26 @@ def plan_arrays(table: Table, catalog: tuple[Stream, Roles] | None, options: Ing
     objects = table.stream(pa.schema([*others, *carried, *pixels])).then(convert, schema).frame()
     if catalog:
         objects, schema = _join(objects, schema, *catalog)
-    objects = select_where(objects, options.where).withColumns(
+        stated = stated_columns(catalog[0].schema, catalog[1])
+    else:  # A cutout table has a label column whether or not anyone gave it labels.
+        objects = objects.withColumn("_is_listed", F.lit(not is_ours))
+        stated = stated_columns(schema, roles)
+    objects, rejected = select_where(objects, options.where)
+    objects = objects.withColumns(
         {"padded": F.coalesce("padded", F.lit(False)), "_version": F.lit(""), "_piece": F.lit(0)}
     )
 
-    def read(rows: DataFrame) -> Stream:
+    def read(rows: DataFrame, schema: pa.Schema) -> Stream:
         return Stream.of(rows).map(partial(_drop_flagged_pixels, schema=schema), schema)
 
-    return Plan(finish(objects, options.pixel_recipe), 1, read, list(set(layouts)))
+    return Plan(flag_ids(objects), 1, read, schema, stated, list(set(layouts)), rejected)
 
 
 def _join(
     objects: DataFrame, schema: pa.Schema, catalog: Stream, roles: Roles
 ) -> tuple[DataFrame, pa.Schema]:
     """Where the catalogue lists an object, its columns take the place of the table's own."""
-    fields = [f for f in catalog.schema if f.name in roles or f.name not in CUTOUTS.names]
-    fields = [field for field in fields if field.name != "id"]
+    fields = [f for f in catalog.schema if f.name in stated_columns(catalog.schema, roles) - {"id"}]
     renamed = [quoted(field.name).alias(f"_new_{field.name}") for field in fields]
     listed = catalog.frame().select("id", *renamed, F.lit(True).alias("_is_listed"))
     own = {name.lower() for name in objects.columns}
@@ -85,7 +96,7 @@ def _join(
         has_own = field.name.lower() in own
         columns[field.name] = new.otherwise(quoted(field.name).try_cast(kind)) if has_own else new
     columns["format_version"] = F.lit(FORMAT_VERSION)
-    joined = objects.join(listed, "id", "full").withColumns(columns).drop(*listed.columns[1:])
+    joined = objects.join(listed, "id", "full").withColumns(columns).drop(*listed.columns[1:-1])
     taken = {field.name.lower() for field in fields}
     kept = [field for field in schema if field.name.lower() not in taken]
     return joined, cutout_schema(pa.schema(kept + fields))

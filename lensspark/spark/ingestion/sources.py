@@ -72,7 +72,7 @@ def _match(
         # A few matches may be chance: tile 7, and object 7.
         is_doubtful = could_be_tiles and options.size and share < _SURELY_STAMPS_SHARE
         if share and not (is_doubtful and has_wcs(fits, options)):
-            return plan_stamps(stamps, catalog, options, piece_bytes)
+            return plan_stamps(stamps, (catalog, roles), options, piece_bytes)
         if not is_doubtful:
             remedy = "; to cut tiles by position, give --size" if could_be_tiles else ""
             raise InputError(
@@ -82,4 +82,4 @@ def _match(
             )
     if options.size is None or not could_be_tiles:
         raise InputError("cutting tiles needs FITS files, a --size and a --catalog with ra and dec")
-    return plan_tiles(fits, catalog, options.size, options, piece_bytes)
+    return plan_tiles(fits, catalog, roles, options.size, options, piece_bytes)

@@ -13,22 +13,30 @@ from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from lensspark.batches import Batches
+from lensspark.catalog.columns import Roles
 from lensspark.errors import Status, Unusable
 from lensspark.files import File
 from lensspark.imaging.cutouts import Cutouts, Layout
 from lensspark.imaging.stamps import group_stamps, read_stamp, stem
 from lensspark.spark.ingestion.options import IngestOptions
-from lensspark.spark.ingestion.plan import Plan, cutout_schema, finish, number_pieces, select_where
+from lensspark.spark.ingestion.plan import (
+    Plan,
+    cutout_schema,
+    flag_ids,
+    number_pieces,
+    select_where,
+    stated_columns,
+)
 from lensspark.spark.session import count_cores, get_session
-from lensspark.spark.stream import Batches, Stream
+from lensspark.spark.stream import Stream
 from lensspark.storage.rows import check_shape, cutout_rows, pixelless_rows, usual_shape
-from lensspark.storage.schemas import cutout_columns
+from lensspark.storage.schemas import CUTOUTS
 from lensspark.storage.writing import BATCH_BYTES
 
 Stamp = tuple[str, tuple[File, ...]]
 
 _SAMPLE_SIZE = 25
-_WITHOUT_CATALOG = cutout_columns("ra", "dec", "label", "group")
 
 
 def name_stamps(
@@ -56,7 +64,10 @@ def name_stamps(
 
 
 def plan_stamps(
-    stamps: Sequence[Stamp], catalog: Stream | None, options: IngestOptions, piece_bytes: int | None
+    stamps: Sequence[Stamp],
+    catalog: tuple[Stream, Roles] | None,
+    options: IngestOptions,
+    piece_bytes: int | None,
 ) -> Plan:
     """A row for each stamp and each catalogue row, joined where they share a name."""
     layouts = _sample_layouts(stamps, options)
@@ -69,14 +80,13 @@ def plan_stamps(
         "_piece": pieces,
     }
     objects = get_session().createDataFrame(pa.table(listing))
-    objects = objects.withColumn("_is_unlisted", F.lit(True))
     if catalog:
-        listed = catalog.frame().withColumn("_is_listed", F.lit(True))
-        objects = objects.join(listed, "id", "full").withColumn(
-            "_is_unlisted", F.isnull("_is_listed")
+        objects = objects.join(
+            catalog[0].frame().withColumn("_is_listed", F.lit(True)), "id", "full"
         )
     absent = F.col("file").isNull()
-    objects = select_where(objects, options.where).withColumns(
+    objects, rejected = select_where(objects, options.where)
+    objects = objects.withColumns(
         {
             "status": F.when(absent, Status.NO_IMAGE.value),
             "detail": F.when(absent, "no file has this name"),
@@ -86,13 +96,14 @@ def plan_stamps(
             **({} if catalog else dict.fromkeys(["ra", "dec"], F.lit(None).cast("double"))),
         }
     )
-    schema = cutout_schema(catalog.schema if catalog else _WITHOUT_CATALOG)
-    read_files = partial(_read_files, schema=schema, options=options, shape=shape)
+    schema = cutout_schema(catalog[0].schema) if catalog else CUTOUTS
+    stated = stated_columns(catalog[0].schema, catalog[1]) if catalog else ()
 
-    def read(rows: DataFrame) -> Stream:
+    def read(rows: DataFrame, schema: pa.Schema) -> Stream:
+        read_files = partial(_read_files, schema=schema, options=options, shape=shape)
         return Stream.of(rows.repartition(count_cores())).then(read_files, schema)
 
-    return Plan(finish(objects, options.pixel_recipe), int(pieces[-1]) + 1, read, layouts)
+    return Plan(flag_ids(objects), int(pieces[-1]) + 1, read, schema, stated, layouts, rejected)
 
 
 def _sample_layouts(stamps: Sequence[Stamp], options: IngestOptions) -> list[Layout]:

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from lensspark.batches import Batches
+from lensspark.catalog.columns import Roles
 from lensspark.errors import InputError, Status, Unusable
 from lensspark.files import File
 from lensspark.imaging.cutouts import Layout
@@ -18,9 +20,16 @@ from lensspark.imaging.size import Size
 from lensspark.imaging.tile_index import TileIndex
 from lensspark.imaging.tiles import Tile, describe_tile, group_tiles
 from lensspark.spark.ingestion.options import IngestOptions
-from lensspark.spark.ingestion.plan import Plan, cutout_schema, finish, number_pieces, select_where
+from lensspark.spark.ingestion.plan import (
+    Plan,
+    cutout_schema,
+    flag_ids,
+    number_pieces,
+    select_where,
+    stated_columns,
+)
 from lensspark.spark.session import count_cores
-from lensspark.spark.stream import Batches, Stream, count_tasks, distribute
+from lensspark.spark.stream import Stream, count_tasks, distribute
 from lensspark.storage.rows import cutout_rows, pixelless_rows
 from lensspark.storage.schemas import assemble
 from lensspark.storage.writing import BATCH_BYTES
@@ -42,32 +51,37 @@ _PLACEMENT = pa.schema(
 
 
 def plan_tiles(
-    files: list[File], catalog: Stream, size: Size, options: IngestOptions, piece_bytes: int | None
+    files: list[File],
+    catalog: Stream,
+    roles: Roles,
+    size: Size,
+    options: IngestOptions,
+    piece_bytes: int | None,
 ) -> Plan:
     """A row for each catalogue row that passes the cuts, with the tile that holds it best."""
     tiles, skipped = index_tiles(files, options)
     sizes = [tile.layout.nbytes for tile in tiles]
     pieces = number_pieces(sizes, piece_bytes)
     piece_count = int(pieces[-1]) + 1
-    schema = cutout_schema(catalog.schema)
+    schema, stated = cutout_schema(catalog.schema), stated_columns(catalog.schema, roles)
+    rejected = None
     if options.cuts or options.where:
-        catalog = Stream.of(
-            select_where(select_where(catalog.frame(), options.cuts), options.where)
-        )
+        selected, rejected = select_where(catalog.frame(), options.cuts, options.where)
+        catalog = Stream.of(selected)
     placed = pa.schema([*catalog.schema, *_PLACEMENT])
     tasks = count_tasks(sum(sizes) // piece_count)
     # With few tiles, tasks share each one by strips, so that no core stands idle.
     strips = count_cores() if len(tiles) / piece_count < 4 * count_cores() else 1
     objects = catalog.map(_Placer(tiles, pieces, strips, size, placed), placed).frame()
 
-    def read(rows: DataFrame) -> Stream:
+    def read(rows: DataFrame, schema: pa.Schema) -> Stream:
         # Spark 4.0 can only hash the shares, which deals them less evenly.
         deal = rows.repartitionById if hasattr(type(rows), "repartitionById") else rows.repartition
         ordered = deal(tasks, F.col("_share")).sortWithinPartitions("_tile", "_y")
         return Stream.of(ordered).then(partial(_cut, tiles=tiles, size=size, schema=schema), schema)
 
-    layouts = {_cutout_layout(tile, size) for tile in tiles}
-    return Plan(finish(objects, options.pixel_recipe), piece_count, read, list(layouts), skipped)
+    layouts = list({_cutout_layout(tile, size) for tile in tiles})
+    return Plan(flag_ids(objects), piece_count, read, schema, stated, layouts, rejected, skipped)
 
 
 def index_tiles(files: list[File], options: IngestOptions) -> tuple[list[Tile], list[str]]:

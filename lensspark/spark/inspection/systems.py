@@ -10,15 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lensspark.batches import Batches, Top
 from lensspark.catalog.matching import Objects, Positions, sky
 from lensspark.catalog.splits import hash_ids
-from lensspark.spark.measuring.counting import choose_model, rows_of_model
 from lensspark.spark.measuring.rankings import Ranking
-from lensspark.spark.measuring.shortlists import first_rows
-from lensspark.spark.stream import Batches, Stream
+from lensspark.spark.stream import Stream
 
 Test = Callable[[pa.RecordBatch], NDArray[np.bool_]]
 Merit = Callable[[pa.RecordBatch], NDArray[np.float64]]
+
+SOURCE_COLUMNS = ("source", "source_link", "digest")
 
 # Without it, the control sample would be the objects that a split with the same seed holds out.
 _CONTROL_SALT = 1 << 40
@@ -29,7 +30,7 @@ class Systems:
     """Scored rows to choose from.
 
     Attributes:
-        scores: `id`, `ra`, `dec`, a `score` or a `logit` or both, and perhaps `source`.
+        scores: `id`, `ra`, `dec`, a `score` or a `logit` or both, and perhaps `SOURCE_COLUMNS`.
         radius: Arcseconds within which rows are detections of one system.
         barred: Tests for the rows that must not be chosen.
     """
@@ -43,18 +44,14 @@ class Systems:
         """The rows of one model that have a score."""
         rows, roles = ranking.open("id", "source", "score")
         ranking.require_ids(roles, "a list of candidates")
-        has_models = "model" in rows.schema.names
-        present: set[str] = set().union(*ranking.open()[0].reduce(_models) if has_models else [])
-        choose_model(present, ranking.model, str(ranking))
-        model = ranking.model if len(present) > 1 else None
-        names = {name: name for name in ("id", "ra", "dec", "source", "score")}
+        rows = ranking.of_model(rows)
+        names = {name: name for name in ("id", "ra", "dec", "score", *SOURCE_COLUMNS)}
         if roles["score"].lower() == "logit":  # A stored `score` is then the probability.
             names |= {"score": "catalog_score", "logit": "score"}
         names = {new: old for new, old in names.items() if old in rows.schema.names}
         schema = pa.schema([rows.schema.field(old).with_name(new) for new, old in names.items()])
 
         def scored(batch: pa.RecordBatch) -> pa.RecordBatch:
-            batch = rows_of_model(batch, model, set()) if model else batch
             is_scored = pc.and_(batch["id"].is_valid(), batch["score"].is_valid())
             batch = pa.record_batch([batch[old] for old in names.values()], schema)
             return batch.filter(is_scored) if is_scored.false_count else batch
@@ -102,38 +99,22 @@ class Systems:
         # Merging shortens a pool, so take spare rows, and more if those were too few.
         size = 2 * count + 1_000
         while True:
-            pools = self.scores.reduce(partial(_pool, size=size, merit=merit, barred=self.barred))
-            found = [rows for pool in pools for rows in pool]
-            if not found:
-                return self.scores.schema.empty_table()
-            pool = first_rows(found, size, "_merit").drop_columns("_merit")
+            tops = self.scores.reduce(partial(_pool, size=size, merit=merit, barred=self.barred))
+            pool = Top.merge(tops, self.scores.schema)
             # Another team's file may list an id twice.
             distinct = pool.filter(~pool["id"].to_pandas().duplicated().to_numpy())
             leaders = list(islice(Positions.of(distinct).leaders(self.radius), count))
             if len(leaders) == count or len(pool) < size:
-                return distinct.take(leaders)
+                return distinct.take(pa.array(leaders, pa.int64()))
             size *= 8
 
 
-def _models(batches: Batches) -> set[str]:
-    present: set[str] = set()
+def _pool(batches: Batches, size: int, merit: Merit, barred: tuple[Test, ...]) -> Top:
+    top = Top(size)
     for batch in batches:
-        rows_of_model(batch, None, present)
-    return present
-
-
-def _pool(batches: Batches, size: int, merit: Merit, barred: tuple[Test, ...]) -> list[pa.Table]:
-    """Among one task's rows, at least the `size` of most merit that are not barred."""
-    kept: list[pa.Table] = []
-    least = -np.inf
-    for batch in batches:
-        merits = merit(batch)
         # Matching is the dear part, so only the rows that could enter the pool are matched.
-        rows = batch.append_column("_merit", pa.array(merits)).filter(merits >= least)
+        rows = batch.filter(top.admits(merit(batch)))
         for is_barred in barred:
             rows = rows.filter(~is_barred(rows))
-        kept += [pa.table(rows)] if len(rows) else []
-        if sum(map(len, kept)) >= 2 * size:
-            kept = [first_rows(kept, size, "_merit")]
-            least = kept[0]["_merit"][-1].as_py()
-    return kept
+        top.add(rows, merit(rows))
+    return top

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from lensspark.batches import Lookup
 from lensspark.catalog.catalog import SUFFIXES
 from lensspark.catalog.grades.sheet import Sheet, read_sheet
 from lensspark.catalog.grades.votes import Reading, Vote, parse_votes
@@ -88,7 +88,6 @@ def _as_named(rows: pa.Table, reading: Reading) -> pa.Table:
 
 def _look_up(ids: set[str], catalog: Sources) -> dict[str, dict[str, Any]]:
     rows, _ = open_catalog(catalog, {}, (), _PLACE)
-    wanted = pa.array(ids, pa.string())
-    found = rows.map(lambda batch: batch.filter(pc.is_in(batch["id"], wanted)), rows.schema)
-    placed = found.gather().select(_PLACE).drop_null()
+    wanted = Lookup(pa.table({"id": pa.array(ids, pa.string())}))
+    placed = rows.map(wanted.join, rows.schema).gather().select(_PLACE).drop_null()
     return {row.pop("id"): row for row in placed.to_pylist()}

@@ -1,32 +1,51 @@
 """Reducing any number of scores to `Counts`, in two passes and with no shuffle."""
 
+import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from types import MappingProxyType
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lensspark.batches import Batches, Top, count_values
 from lensspark.catalog import values
 from lensspark.console import note
 from lensspark.errors import InputError
 from lensspark.metrics.counts import Counts, Integers, Scores, count_slots
 from lensspark.metrics.evaluation import Evaluation
-from lensspark.spark.measuring.shortlists import Shortlist
-from lensspark.spark.stream import Batches, Stream
+from lensspark.spark.stream import Stream
 
 UNCOUNTED = -1
-
-_RANKINGS = ("score", "brightness")
-_NO_SHORTLISTS: Mapping[str, Shortlist] = MappingProxyType({})
 
 
 class NothingToEvaluate(InputError):
     """The scores lack labelled lenses, or labelled non-lenses."""
+
+
+@dataclass(frozen=True)
+class Shortlist:
+    """Which few rows of a ranking to keep.
+
+    Attributes:
+        label: 1 or 0 for the lenses or non-lenses that metrics count; None for any scored row.
+        at_least, below: The range of scores.
+    """
+
+    count: int
+    label: int | None = None
+    is_lowest: bool = False
+    at_least: float = -math.inf
+    below: float | None = None
+
+    def merits(self, scores: Scores, labels: NDArray[np.int32]) -> Scores:
+        """As `Top` takes them."""
+        is_eligible = (scores >= self.at_least) & (self.label is None or labels == self.label)
+        is_eligible &= self.below is None or scores < self.below
+        return np.where(is_eligible, -scores if self.is_lowest else scores, np.nan)
 
 
 @dataclass
@@ -46,11 +65,12 @@ class Census:
     left_out: Counter[str] = field(default_factory=Counter)
     models: set[str] = field(default_factory=set)
     statuses: Counter[str] = field(default_factory=Counter)
+    tops: dict[str, Top] = field(default_factory=dict)
     shortlists: dict[str, pa.Table] = field(default_factory=dict)
 
     @classmethod
     def total(cls, tasks: Sequence["Census"]) -> "Census":
-        """The sum of the tasks' counts, without their `lens_values` and `shortlists`."""
+        """The sum of the tasks' counts, without their `lens_values` and `tops`."""
         whole = cls()
         for task in tasks:
             whole.lenses += task.lenses
@@ -113,21 +133,21 @@ def take_census(
     scores: Stream,
     origin: str,
     model: str | None,
-    shortlists: Mapping[str, Shortlist] = _NO_SHORTLISTS,
+    shortlists: Mapping[str, Shortlist] | None = None,
+    rankings: Sequence[str] = ("score", "brightness"),
 ) -> Census:
     """The first pass over rows as for `evaluate_stream`, which also fills `shortlists`."""
-    rankings = [f.name for f in scores.schema if f.name in _RANKINGS and f.type != pa.string()]
+    rankings = [f.name for f in scores.schema if f.name in rankings and f.type != pa.string()]
     tasks = scores.reduce(
-        partial(_take_census, rankings=rankings, model=model, shortlists=shortlists)
+        partial(_take_census, rankings=rankings, model=model, shortlists=shortlists or {})
     )
     whole = Census.total(tasks)
     for name in rankings:
         parts = (part for task in tasks for part in task.lens_values[name])
         whole.lens_values[name] = [np.empty(0), *parts]
     choose_model(whole.models, model, origin)
-    for name, shortlist in shortlists.items():
-        listed = [task.shortlists[name] for task in tasks if task.shortlists]
-        whole.shortlists[name] = shortlist.merge(listed or [scores.schema.empty_table()])
+    for name in shortlists or ():
+        whole.shortlists[name] = Top.merge([task.tops[name] for task in tasks], scores.schema)
     return whole
 
 
@@ -161,6 +181,8 @@ def counted(
         batch = rows_of_model(batch, model, census.models)
         labels = batch["label"].fill_null(UNCOUNTED).to_numpy()
         reasons = {
+            "unpaired": flags(batch, "unpaired"),
+            "disputed": flags(batch, "disputed"),
             "unscored": np.isnan(numbers(batch, "score")),
             "withheld": flags(batch, "withheld"),
             "unlabelled": labels == UNCOUNTED,
@@ -180,7 +202,7 @@ def numbers(batch: pa.RecordBatch, name: str) -> Scores:
     return column
 
 
-def flags(batch: pa.RecordBatch, name: str) -> NDArray[np.bool_]:
+def flags(batch: pa.RecordBatch | pa.Table, name: str) -> NDArray[np.bool_]:
     """A column of yes and no in any spelling. Null, or no such column, is no."""
     if name not in batch.schema.names:
         return np.zeros(len(batch), bool)
@@ -188,9 +210,13 @@ def flags(batch: pa.RecordBatch, name: str) -> NDArray[np.bool_]:
 
 
 def _take_census(
-    batches: Batches, rankings: list[str], model: str | None, shortlists: Mapping[str, Shortlist]
+    batches: Batches,
+    rankings: Sequence[str],
+    model: str | None,
+    shortlists: Mapping[str, Shortlist],
 ) -> Census:
     census = Census({name: [] for name in rankings})
+    census.tops = {name: Top(shortlist.count) for name, shortlist in shortlists.items()}
     for batch, labels in counted(batches, model, census):
         is_lens = labels == 1
         census.lenses += int(np.count_nonzero(is_lens))
@@ -198,11 +224,10 @@ def _take_census(
         for name in rankings:
             census.lens_values[name].append(_chosen(batch, name, is_lens))
         if "status" in batch.schema.names:
-            for each in batch["status"].cast(pa.string()).drop_null().value_counts().to_pylist():
-                census.statuses[each["values"]] += each["counts"]
+            counts = count_values(batch, "status").items()
+            census.statuses.update({str(status): n for status, n in counts if status is not None})
         for name, shortlist in shortlists.items():
-            new = shortlist.choose(batch, numbers(batch, "score"), labels)
-            census.shortlists[name] = shortlist.merge([census.shortlists.get(name, new[:0]), new])
+            census.tops[name].add(batch, shortlist.merits(numbers(batch, "score"), labels))
     return census
 
 

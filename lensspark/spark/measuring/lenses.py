@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from lensspark.batches import Batches, Lookup, with_columns
 from lensspark.errors import InputError
 from lensspark.settings import suggest
 from lensspark.spark.measuring.counting import (
@@ -18,7 +18,7 @@ from lensspark.spark.measuring.counting import (
     numbers,
 )
 from lensspark.spark.measuring.rankings import Ranking
-from lensspark.spark.stream import Batches, Stream
+from lensspark.spark.stream import Stream
 from lensspark.spark.tables import Table
 
 
@@ -42,22 +42,18 @@ def gather_lenses(
 
 def look_up(lenses: pa.Table, names: Sequence[str], tables: Sequence[Table]) -> pa.Table:
     """Add the lower-case columns `names` from `tables`, by id. No pixel is read."""
-    ids, parts = lenses["id"].combine_chunks(), []
+    ids, parts = Lookup(lenses.select(["id"])), []
     for table in tables:
-        schema = pa.schema([_field(table, name) for name in ("id", *names)])
-        schema = schema.set(0, schema.field(0).with_type(pa.string()))
-        found = table.stream(schema).map(partial(_with_ids, ids=ids), schema).gather()
-        parts.append(found.rename_columns(["id", *names]))
+        schema = pa.schema([("id", pa.string()), *(_field(table, name) for name in names)])
+        parts.append(table.look_up(ids, schema).gather().rename_columns(["id", *names]))
     found = pa.concat_tables(parts, promote_options="permissive")
     if not len(found):
         raise InputError(
-            f"{tables[0]} has none of the lenses' ids, such as {ids[0].as_py()!r}; give the table "
-            "that was scored with --cutouts"
+            f"{tables[0]} has none of the lenses' ids, such as {lenses['id'][0].as_py()!r}; "
+            "give the table that was scored with --cutouts"
         )
-    found = found.take(pc.index_in(ids, found["id"].combine_chunks()))
-    for name in names:
-        lenses = lenses.append_column(name, found[name])
-    return lenses
+    found = Lookup(found).partners(lenses)
+    return with_columns(lenses, {name: found[name] for name in names})
 
 
 def _gather(
@@ -78,7 +74,3 @@ def _field(table: Table, name: str) -> pa.Field:
     if name not in fields:
         raise InputError(f"{table} has no column {name!r}; {suggest(name, fields)}")
     return fields[name]
-
-
-def _with_ids(batch: pa.RecordBatch, ids: pa.Array) -> pa.RecordBatch:
-    return batch.filter(pc.is_in(batch[0], ids))

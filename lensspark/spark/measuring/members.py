@@ -1,29 +1,28 @@
 """The rankings that an ensemble combines, and their join, at any size."""
 
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyspark.sql import Column, DataFrame
-from pyspark.sql import functions as F
-from pyspark.sql.pandas.types import from_arrow_schema
 
+from lensspark.batches import Batches
 from lensspark.catalog import values
 from lensspark.catalog.columns import Roles
+from lensspark.catalog.matching import sky
 from lensspark.catalog.merging import Merger, score_columns
+from lensspark.catalog.splits import hash_ids
 from lensspark.errors import InputError
 from lensspark.spark.catalogs import is_table
 from lensspark.spark.measuring.rankings import Ranking
-from lensspark.spark.session import count_cores
-from lensspark.spark.stream import Batches, Stream, kept
+from lensspark.spark.stream import Stream, cogroup
 from lensspark.spark.tables import TableLike, open_table
-from lensspark.storage.schemas import SCORES, assemble, check_format
+from lensspark.storage.schemas import KEY, SCORES, assemble, check_format, has_columns
 
 # With these, a zone's margins cannot meet.
 MOST_MEMBERS = 16
@@ -31,10 +30,11 @@ WIDEST_ARCSEC = 5.0
 _ZONE_DEGREES = 0.1
 
 _CELL_ROWS = 1 << 20
-_DRIVER_ROWS = 4 * _CELL_ROWS
-_REPLACED = ("score", "logit", "model", "rotations", "recipe", "format_version")
+_MODEL = pa.schema({"model": pa.string()})
+_REPLACED = ("score", "logit", "model", "rotations", "precision", "recipe", "format_version")
 _CARRIED = [field for field in SCORES if field.name not in _REPLACED]
 _ROWS = pa.schema([*_CARRIED, ("value", pa.float64()), ("member", pa.int32())])
+_CELLS = pa.schema([*_ROWS, ("home", pa.string()), KEY])
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class Member:
 
 
 def is_score_table(source: TableLike) -> bool:
-    return is_table(source) and set(SCORES.names) <= set(open_table(source).schema.names)
+    return is_table(source) and has_columns(open_table(source).schema, SCORES)
 
 
 def open_members(ranking: Ranking) -> list[Member]:
@@ -72,7 +72,9 @@ def open_members(ranking: Ranking) -> list[Member]:
             ranking = replace(ranking, source=file, score_col=column)
         rows, roles = ranking.open("id")
         ranking.require_ids(roles, "an ensemble")
-    counts = sum(rows.reduce(_count_models), Counter[str]())
+    counts = rows.map(lambda batch: pa.record_batch([_models(batch)], _MODEL), _MODEL).count(
+        "model"
+    )
     if not counts:
         raise InputError(f"{name} has no rows")
     return [
@@ -88,47 +90,41 @@ def open_members(ranking: Ranking) -> list[Member]:
     ]
 
 
-@contextmanager
-def joined(members: Sequence[Member], radius: float | None) -> Iterator[Stream]:
+def joined(members: Sequence[Member], radius: float | None) -> AbstractContextManager[Stream]:
     """What `Merger` makes of the members' rows, computed once however often the block uses it."""
     merger = Merger([member.name for member in members], radius)
     schema = pa.schema([*_CARRIED, *((name, pa.float64()) for name in score_columns(len(members)))])
-    streams = [
-        member.rows.map(partial(assemble, _ROWS, columns={"member": number}), _ROWS)
-        for number, member in enumerate(members)
-    ]
-    total = sum(member.count for member in members)
-    if total <= _DRIVER_ROWS and all(stream.is_slight for stream in streams):
-        merged = merger.merge(pa.concat_tables([stream.gather() for stream in streams]))
-        batches = merged.select(schema.names).to_batches(1 << 17)
-        yield Stream(1, lambda _: batches, schema, is_slight=True)
-        return
+    cells = math.ceil(sum(member.count for member in members) / _CELL_ROWS)
+    deal = partial(_in_cells, cells=cells, margin=2 * len(members) * (radius or 0) / 3600)
+    sides = [m.rows.select(_ROWS, member=n).map(deal, _CELLS) for n, m in enumerate(members)]
 
-    def merge_cell(rows: pa.Table) -> pa.Table:
-        objects = merger.merge(rows)
-        return objects.filter(pc.equal(objects["cell"], objects["home"])).select(schema.names)
+    def merge(*tables: pa.Table) -> Batches:
+        rows = pa.concat_tables(tables)
+        for cell in rows[KEY.name].unique():
+            objects = merger.merge(rows.filter(pc.equal(rows[KEY.name], cell)))
+            kept = objects.filter(pc.equal(objects["home"], cell))
+            yield from kept.select(schema.names).to_batches()
 
-    rows = reduce(DataFrame.union, [stream.frame() for stream in streams])
-    cells = max(count_cores(), math.ceil(total / _CELL_ROWS))
-    grouped = _in_cells(rows, cells, 2 * len(members) * (radius or 0) / 3600)
-    frame = grouped.repartition(cells, "cell").groupBy("cell")
-    with kept(frame.applyInArrow(merge_cell, from_arrow_schema(schema))) as objects:
-        yield Stream.of(objects)
+    return cogroup(sides, merge, schema).kept()
 
 
-def _in_cells(rows: DataFrame, cells: int, margin: float) -> DataFrame:
+def _in_cells(rows: pa.RecordBatch, cells: int, margin: float) -> pa.RecordBatch:
     """Deal the rows to cells that each fit in memory: by id, or in zones of declination.
 
     A row within `margin` degrees of the next zone is copied there, so that the two cells agree on
     every match across their edge. An object is kept by the `home` cell of its first row.
     """
-
-    def cell(shift: float) -> Column:
-        zone = [F.floor((F.col("dec") + shift) / _ZONE_DEGREES)] if margin else []
-        return F.pmod(F.coalesce(*zone, F.xxhash64("id")), F.lit(cells))
-
-    reached = F.explode(F.array_distinct(F.array(cell(-margin), cell(margin))))
-    return rows.withColumn("home", cell(0)).withColumn("cell", reached)
+    by_id = hash_ids(rows["id"].to_pylist()) % cells if cells > 1 else np.zeros(len(rows))
+    dec = sky(rows)[1] if margin else np.full(len(rows), np.nan)
+    home, below, above = (
+        np.where(np.isnan(dec), by_id, (dec + shift) // _ZONE_DEGREES % cells).astype(int)
+        for shift in (0, -margin, margin)
+    )
+    dealt = [
+        assemble(_CELLS, rows, {"home": pa.array(home), KEY.name: pa.array(cell)})
+        for cell in (below, above)
+    ]
+    return pa.concat_batches([dealt[0], dealt[1].filter(above != below)])
 
 
 def _rank_by_logit(batch: pa.RecordBatch, origin: str) -> pa.RecordBatch:
@@ -137,14 +133,7 @@ def _rank_by_logit(batch: pa.RecordBatch, origin: str) -> pa.RecordBatch:
 
 
 def _models(batch: pa.RecordBatch) -> pa.Array:
-    return assemble(pa.schema({"model": pa.string()}), batch)["model"].fill_null("")
-
-
-def _count_models(batches: Batches) -> Counter[str]:
-    counts = Counter[str]()
-    for batch in batches:
-        counts.update(dict(each.values() for each in _models(batch).value_counts().to_pylist()))
-    return counts
+    return assemble(_MODEL, batch)["model"].fill_null("")
 
 
 def _rows_of(batch: pa.RecordBatch, model: str, origin: str) -> pa.RecordBatch:

@@ -10,14 +10,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
+from lensspark.batches import count_values
 from lensspark.catalog.columns import Roles
 from lensspark.errors import InputError
 from lensspark.metrics.evaluation import Evaluation
-from lensspark.spark.catalogs import open_catalog
-from lensspark.spark.measuring.counting import NothingToEvaluate, evaluate_stream
+from lensspark.spark.catalogs import is_table, open_catalog
+from lensspark.spark.measuring.counting import NothingToEvaluate, choose_model, evaluate_stream
+from lensspark.spark.scoring.sources import find_source
 from lensspark.spark.stream import Stream
-from lensspark.spark.tables import TableLike
-from lensspark.storage.schemas import assemble
+from lensspark.spark.tables import Table, TableLike, open_table
+from lensspark.storage.schemas import SCORES, assemble
 
 if TYPE_CHECKING:
     from lensspark.catalog.verdicts import Verdicts
@@ -53,6 +55,7 @@ class Ranking:
         given = {"score": self.score_col, "label": self.label_col}
         is_placed = "id" in columns or self.labels is not None
         others = {name.lower() for name in (*columns, "trained_on", "model")}
+        others |= {"source_link", "digest"} if "source" in others else set()
         only = others - set(_PLACE) | {_MOVED + name for name in others}
         rows, roles = open_catalog(self.source, given, only, [*given, *_PLACE * is_placed])
         if "score" not in roles:
@@ -70,6 +73,31 @@ class Ranking:
         if lack := self.lacks_labels(roles):
             raise NothingToEvaluate(lack)
         return evaluate_stream(rows, str(self), ratio, self.model)
+
+    def of_model(self, rows: Stream) -> Stream:
+        """Those of its `rows` that are of the one model meant."""
+        has_models = "model" in rows.schema.names
+        present = set(self.open()[0].count("model") if has_models else ()) - {None}
+        choose_model(set(map(str, present)), self.model, str(self))
+        chosen = [name for name in present if str(name).startswith(self.model or "")]
+        return rows.where("model", chosen) if len(present) > 1 else rows
+
+    def sources(self, rows: pa.Table) -> list[Table]:
+        """The tables that some of its rows were scored from. Refuses any that is not there."""
+        named = assemble(pa.schema(map(SCORES.field, ("source", "source_link"))), rows)
+        home = open_table(self.source).name if is_table(self.source) else None
+        tables = {}
+        for source, link in count_values(named, *named.column_names):
+            if not (
+                table := source and (link or is_table(source)) and find_source(source, link, home)
+            ):
+                raise InputError(
+                    f"{self} does not lead to pixels, as it was scored from "
+                    f"{source or 'a DataFrame or by other software'}, which is no cutout table "
+                    "now; give one that holds these objects with --cutouts"
+                )
+            tables[table.name] = table
+        return list(tables.values())
 
     def require_ids(self, roles: Roles, user: str) -> None:
         if not ("id" in roles or {"ra", "dec"} <= roles.keys()):

@@ -1,1 +1,1 @@
-"""Writing a table: one writer at a time, in commits that each leave it whole."""
+"""Writing a table, in commits that each leave it whole."""

@@ -1,64 +1,206 @@
 """What every kind of output does."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TypeAlias, TypeVar
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
+import numpy as np
+import pyarrow as pa
 
-from lensspark.errors import Status
-from lensspark.spark.joins import matching
+from lensspark.batches import Batches, is_among
+from lensspark.console import note
+from lensspark.errors import InputError
 from lensspark.spark.locations import Location
 from lensspark.spark.stream import Stream
-from lensspark.spark.tables import Table
-from lensspark.storage.snapshot import Format
-from lensspark.storage.tally import Tally
+from lensspark.spark.tables import Table, find_table
+from lensspark.storage.commits import Conflict
+from lensspark.storage.pending import IF_ABSENT, Action, has_value
+from lensspark.storage.schemas import assemble, widen
+from lensspark.storage.snapshot import Format, Notes, Revision
+from lensspark.storage.tally import Changes, Tally
+
+T = TypeVar("T")
+# From the edits, their facts and the notes, to a new version; or Conflict, and no change.
+Commit: TypeAlias = Callable[[Stream | None, Sequence[str], Notes], None]
+
+_ATTEMPTS = 10
+
+
+@dataclass(frozen=True)
+class Piece:
+    """What to commit together.
+
+    Attributes:
+        rows: New rows. `IF_ABSENT` is null for those whose key the table lacks.
+        edits: The keys of stored rows, each once, with the `_action` and `IF_ABSENT` for them.
+        facts: The columns of `edits` that an amended row takes.
+        changes: All but the rows added, if every row of `rows` is written.
+    """
+
+    rows: Sequence[Stream]
+    edits: Stream | None = None
+    facts: Sequence[str] = ()
+    changes: Changes = field(default_factory=Changes)
+
+
+@dataclass
+class Staged:
+    """Computed rows, and the ids of those that are left out so that a stored value stays."""
+
+    tally: Tally = field(default_factory=Tally)
+    spared: dict[str, str] = field(default_factory=dict)
+
+    def sift(self, batches: Batches) -> Batches:
+        """Count `batches`, and pass on the rows to write."""
+        for batch in batches:
+            self.tally.count(batch)
+            is_guarded = is_among(batch[IF_ABSENT.name], (Action.KEEP, Action.AMEND))
+            if (is_spared := is_guarded & ~has_value(batch)).any():
+                rows = batch.filter(is_spared).to_pydict()
+                self.spared |= dict(zip(rows["id"], rows[IF_ABSENT.name], strict=True))
+                batch = batch.filter(~is_spared)
+            yield batch
+
+    def add(self, other: "Staged") -> None:
+        self.tally.add(other.tally)
+        self.spared |= other.spared
+
+    def spare(self, edits: Stream | None) -> Stream | None:
+        """`edits`, with the spared rows kept or amended where they were to be replaced."""
+        ids = list(self.spared)
+
+        def revise(rows: pa.RecordBatch) -> pa.RecordBatch:
+            actions = np.where(is_among(rows["id"], ids), rows[IF_ABSENT.name], rows["_action"])
+            return assemble(rows.schema, rows, {"_action": actions}).filter(actions != Action.KEEP)
+
+        return edits.map(revise, edits.schema) if edits and ids else edits
+
+    def changes(self, planned: Changes) -> Changes:
+        spared, amended = len(self.spared), list(self.spared.values()).count(Action.AMEND)
+        added = self.tally.total - (planned.replaced - planned.amended)
+        replaced = planned.replaced - spared + amended
+        return Changes(added, replaced, planned.removed, planned.amended + amended, spared)
 
 
 class Output(ABC):
     """A table open for writing.
 
     Attributes:
+        key: The columns that tell its rows apart.
+        model: In a score table, whose rows this run is about. The caller sets it.
         stored: What it holds now, or None if it does not exist yet.
-        tally: The rows that this run has written.
-        up_to_date: How many rows this run found done already. The caller sets it.
-        spared: How many stored rows stayed, since what would have replaced them was unusable.
-        notes: A writer's cache of facts about the rows, lost if anyone else changes the table.
+        tally, changes: The rows that this run has computed, and what it has done to the table.
+        up_to_date: How many rows this run found done already.
+        is_vouched: Whether those show the run to be sound, even if all its new rows are unusable.
     """
 
-    def __init__(self, location: Location, stored: Table | None, format: Format) -> None:
-        self.location, self.stored, self.format = location, stored, format
-        self.tally = Tally()
-        self.up_to_date = self.spared = 0
-        self.notes: dict[str, Any] = {}
+    def __init__(
+        self, location: Location, stored: Table | None, format: Format, key: Sequence[str]
+    ) -> None:
+        self.location, self.stored, self.format, self.key = location, stored, format, key
+        self.tally, self.changes, self.up_to_date, self.is_vouched = Tally(), Changes(), 0, False
+        self.model: str | None = None
+        self._before_source = (0, 0)
+
+    def begin_source(self) -> None:
+        """Count what follows on top of the sources so far."""
+        self._before_source = (self.up_to_date, self.tally.total)
+
+    def found_done(self, count: int) -> None:
+        """This many rows need nothing done, counting any from the run's earlier attempts."""
+        done, computed = self._before_source
+        self.up_to_date = done + max(0, count - (self.tally.total - computed))
+        self.is_vouched |= count > 0
 
     @property
-    def has_usable_rows(self) -> bool:
-        return bool(self.tally.usable or self.up_to_date)
+    def revision(self) -> Revision:
+        return self.stored.revision if self.stored else Revision()
 
-    @abstractmethod
+    def retrying(self, update: Callable[[], T]) -> T:
+        """`update()`, afresh each time that another writer changes the table's rows under it."""
+        failures = 0
+        while failures < _ATTEMPTS:
+            before = self.tally.total
+            with suppress(Conflict):
+                return update()
+            note(f"Another writer changed {self.location.text}; checking what is left to do")
+            failures = 1 if self.tally.total > before else failures + 1
+        raise InputError(f"other runs keep writing {self.location.text}; run again when they end")
+
     def write(
-        self, rows: Stream, stale: DataFrame | None = None, guarded: DataFrame | None = None
+        self, pieces: Sequence[Piece], notes: Callable[[int | None], Notes] | None = None
     ) -> None:
-        """Add `rows`, and remove the stored rows that equal a row of `stale` in all its columns.
+        """Commit each piece in turn. Nothing changes until the run has shown a usable row.
 
-        An unusable row whose `id` is in `guarded` is counted, but the stored row stays instead.
+        Args:
+            notes: What a commit records for `model`. The last is told the run's total of rows.
+
+        Raises:
+            Conflict: If the table's rows are no longer those of `stored`, which is then reloaded.
         """
-
-    def abandon_staged(self) -> None:  # noqa: B027 (a table that stages nothing does nothing)
-        """Forget the rows that were written but not yet committed."""
-
-    def save_notes(self) -> None:  # noqa: B027 (a table with nowhere to keep them does nothing)
-        """Keep `notes` with the table as it is now."""
+        put_off, found = list[Piece](), Tally()
+        for piece in pieces:
+            is_last = piece is pieces[-1] and not put_off
+            if not (piece.rows or piece.edits) and (
+                not notes or self._noted(notes(self.tally.total)) == self.revision.notes
+            ):
+                continue
+            schema = self._widened(piece)
+            flagged = pa.schema([*schema, IF_ABSENT])
+            with self._staging([rows.select(flagged) for rows in piece.rows], schema) as stage:
+                staged, commit = stage
+                if not (self.is_vouched or self.tally.usable or staged.tally.usable):
+                    put_off.append(piece)
+                    found.add(staged.tally)
+                    continue
+                computed = self.tally.total + staged.tally.total if is_last else None
+                noted = self._noted(notes(computed) if notes else {})
+                self._commit(partial(commit, staged.spare(piece.edits), piece.facts, noted))
+            self.tally.add(staged.tally)
+            self.changes.add(staged.changes(piece.changes))
+        if not (self.is_vouched or self.tally.usable):
+            lines = "\n".join(found.lines()) or "  there were no rows"
+            raise InputError(f"nothing usable to write to {self.location.text}:\n{lines}")
+        if put_off:
+            self.write(put_off, notes)
 
     def rows_done(self) -> int:
         return self.tally.total
 
-    def _spare(
-        self, rows: DataFrame, stale: DataFrame, guarded: DataFrame
-    ) -> tuple[DataFrame, DataFrame]:
-        """`rows` and `stale`, less the guarded objects that `rows` has no pixels for."""
-        unusable = rows.where(F.col("status") != Status.OK.value).select("id")
-        spared = matching(unusable, guarded, "left_semi").distinct()
-        self.spared += spared.count()
-        return matching(rows, spared, "left_anti"), matching(stale, spared, "left_anti")
+    @abstractmethod
+    def tidy(self, keep_days: float | None, compacts: bool) -> tuple[int, int] | None:
+        """Merge small files if it `compacts`, then as `delete_old_files`, where sizes are known."""
+
+    @abstractmethod
+    def _staging(
+        self, rows: Sequence[Stream], schema: pa.Schema
+    ) -> AbstractContextManager[tuple[Staged, Commit]]:
+        """Compute `rows`, and hold them until the block ends."""
+
+    def _noted(self, own: Notes) -> Notes:
+        """`own`, with the notes on other models, whose rows this run leaves alone."""
+        notes = {**self.revision.notes, str(self.model): own}
+        return {model: each for model, each in notes.items() if each}
+
+    def _widened(self, piece: Piece) -> pa.Schema:
+        schema = self.stored.schema if self.stored else None
+        facts = pa.schema(map(piece.edits.schema.field, piece.facts) if piece.edits else ())
+        for new in (*(rows.schema for rows in piece.rows), facts):
+            schema = widen(schema, new, self.location.text)
+        return schema
+
+    def _commit(self, commit: Callable[[], None]) -> None:
+        """Another's commit that changed no row, such as `OPTIMIZE`, does not outdate our rows."""
+        state = self.revision.state
+        for _ in range(_ATTEMPTS):
+            try:
+                with suppress(Conflict):
+                    return commit()
+            finally:
+                self.stored = find_table(self.location)
+            if self.revision.state != state:
+                break
+        raise Conflict

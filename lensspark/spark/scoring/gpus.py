@@ -19,7 +19,7 @@ def for_tasks(model: Model) -> Parcel:
 
 def scored(rows: Stream, scorer: Scorer) -> Stream:
     """The score rows of these cutout rows."""
-    return sharing_gpu(rows, scorer.parcel).then(scorer.stream, scorer.schema)
+    return sharing_gpu(rows, scorer.parcel).then(scorer.stream, scorer.schema_for(rows.schema))
 
 
 def sharing_gpu(rows: Stream, parcel: Parcel) -> Stream:

@@ -1,207 +1,209 @@
-"""Finding what a score table lacks for one model, and what it should no longer hold.
+"""Bringing one model's scores up to date with a table of cutouts.
 
-Comparing rows is always right, but takes a join. So the score table's notes list the source files
-whose rows are all scored. While that list is intact and the source has only gained files, those
-files are the answer.
+Comparing rows is always right. The one short cut is a note in the score table's last commit, which
+says what state of the source its rows mirror. Then only files that were added since need a look.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property, partial
 from itertools import groupby
-from pathlib import Path
-from typing import Any
 
-from pyspark.sql import DataFrame
-from pyspark.sql import functions as F
-from xxhash import xxh64_hexdigest
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
+from lensspark.batches import Lookup, is_among, with_columns
 from lensspark.errors import Status
-from lensspark.files import File
 from lensspark.models.scoring import INPUT, Scorer
-from lensspark.spark.failures import local_path
-from lensspark.spark.ids import flag_repeated_ids, refuse_reused_ids
 from lensspark.spark.ingestion.plan import number_pieces
-from lensspark.spark.joins import flag_matches, matching
-from lensspark.spark.outputs.base import Output
+from lensspark.spark.outputs.base import Output, Piece
+from lensspark.spark.outputs.pending import Pending, find_pending
 from lensspark.spark.scoring.gpus import scored
-from lensspark.spark.stream import Stream, kept
-from lensspark.spark.tables import FileTable, FrameTable, Table
-from lensspark.storage.schemas import SCORES, cutout_columns
+from lensspark.spark.scoring.sources import came_from, link_to
+from lensspark.spark.stream import LIGHT_EFFORT, Stream
+from lensspark.spark.tables import FileTable, Table
+from lensspark.storage.pending import IF_ABSENT, Action, Rule, has_value
+from lensspark.storage.schemas import FILE, KEY, SCORES, cutout_columns, with_key
+from lensspark.storage.snapshot import Notes
 from lensspark.storage.writing import is_sealed
 
-_FACTS = ["id", "ra", "dec", "label", "digest", "status"]
-_KEY = [f"_{name}" for name in _FACTS]
-_BROADCAST_ROWS = 1_000_000
-_LINEAR_EFFORT = 1 / 8  # One core scores 2 GB of pixels before Spark could start.
+_OFFERED = pa.schema([*(field for field in INPUT if field.name != "image"), FILE])
+_SOURCE = ("source", "source_link")
 
 
-@dataclass
-class _Work:
-    """What a run has to do.
+@dataclass(frozen=True)
+class _Mirror:
+    """A note that the scores hold all `rows` of a source in one `state`, and none that it dropped.
 
     Attributes:
-        whole, partial: The size of each source file of which all rows, or only some, are unscored.
-        missing: The keys of the unscored rows.
-        stale: The keys of the score rows to remove.
-        is_tidy: Whether, once the work is done, the model's scores are this source's and no more.
+        is_alone: Whether the model has no other rows.
     """
 
-    whole: dict[str, int]
-    partial: dict[str, int] = field(default_factory=dict)
-    missing: DataFrame | None = None
-    stale: DataFrame | None = None
-    up_to_date: int = 0
-    is_tidy: bool = True
+    state: int | str | None
+    settings: Mapping[str, str | int]
+    rows: int
+    is_alone: bool
 
 
-def update_scores(
-    table: Table, skipped: Sequence[str], scorer: Scorer, output: Output, piece_bytes: int | None
-) -> None:
-    """Bring `output` up to date with all of `table` but the `skipped` files, a piece at a time."""
-    model, readable = scorer.parcel.fingerprint, table.without(skipped)
-    ledger = _Ledger(table, scorer, output)
-    work = ledger.new_files(skipped)
-    # `ingest` has checked the ids of the files that it wrote.
-    unchecked = readable if work is None else readable.only(work.whole)
-    if not (isinstance(unchecked, FileTable) and all(map(is_sealed, unchecked.files))):
-        flagged = flag_repeated_ids(readable)
-        if flagged is not readable:
-            readable, work, ledger = flagged, None, _Ledger(flagged, scorer, output)
-    with ExitStack() as stack:
-        work = work or stack.enter_context(_compare(readable, scorer, output, not skipped))
-        done_before = output.tally.total
-        output.up_to_date = max(0, work.up_to_date - done_before)
-        unscored = {*work.whole, *work.partial, *skipped}
-        output.notes.pop(model, None)
+class Rescoring:
+    """One attempt to update `output` from `table`, which only a whole table `removes` rows from."""
 
-        def record() -> None:
-            if work.is_tidy and not work.partial:
-                ledger.record(unscored, work.up_to_date + output.tally.total - done_before)
-            output.save_notes()
+    def __init__(self, table: Table, scorer: Scorer, output: Output, removes: bool) -> None:
+        self._table, self._output, self._removes = table, output, removes
+        self._link, self._model = link_to(table, output.location.text), scorer.parcel.fingerprint
+        source = {"source": table.name, "source_version": table.revision.version}
+        self._scorer = replace(scorer, source=source | {"source_link": self._link})
+        self._effort = LIGHT_EFFORT if scorer.parcel.card.kind == "linear" else 1
+        noted = output.revision.notes.get(self._model, {}).get(self._link)
+        self._mirror = _Mirror(**noted) if noted and noted["settings"] == scorer.settings else None
 
-        effort = _LINEAR_EFFORT if scorer.parcel.card.kind == "linear" else 1
-        for paths, piece in _pieces(readable, work, piece_bytes):
-            output.write(scored(piece.stream(INPUT, effort), scorer), work.stale)
-            work.stale = None
-            work.partial = {path: size for path, size in work.partial.items() if path not in paths}
-            unscored -= paths
-            record()
-        if work.stale is not None:
-            output.write(Stream(0, iter, SCORES), work.stale)
-        record()
+    def is_done(self) -> bool:
+        """Whether the note alone shows that there is nothing to do."""
+        if self._mirror is None or self._mirror.state != self._table.revision.state:
+            return False
+        self._output.found_done(self._mirror.rows)
+        return True
 
+    def run(self, skipped: Collection[str], piece_bytes: int | None) -> None:
+        """Score all but the `skipped` files, committing after about `piece_bytes` for each core."""
+        table, mirror = self._table.only(skipped, invert=True), self._mirror
+        then = mirror and isinstance(table, FileTable) and table.snapshot.files_at(mirror.state)
+        settled = {file.path for file in then or ()}
+        new = table.only(settled, invert=True)
+        # `ingest` has checked the ids of the files that it wrote against the rest of their table.
+        if isinstance(new, FileTable) and all(map(is_sealed, new.files)):
+            is_appended = mirror and settled and settled <= table.file_sizes().keys()
+            if (mirror and is_appended and mirror.is_alone) or not self._stored_sources:
+                done = mirror.rows if mirror and is_appended else 0
+                self._output.found_done(done)
+                groups = _group(new.file_sizes(), piece_bytes)
+                pieces = [
+                    Piece([self._score(new.only(g).stream(INPUT, self._effort))]) for g in groups
+                ]
+                self._write(pieces, done, is_alone=True, is_mirror=not skipped)
+                return
+        removes = self._removes and not skipped
+        with self._compare(table, settled, removes) as pending:
+            sizes = table.file_sizes() if pending.parts() else {}
+            groups = _group({part: sizes[part] for part in pending.parts()}, piece_bytes)
+            pieces = pending.pieces(groups, partial(self._read, table, pending))
+            done = pending.count(lambda kind: kind.action in (Action.KEEP, Action.AMEND))
+            is_alone = not pending.count(lambda kind: kind.action == Action.LEAVE)
+            self._write(pieces, done, is_alone, is_mirror=not skipped and (removes or is_alone))
 
-def _pieces(table: Table, work: _Work, piece_bytes: int | None) -> Iterator[tuple[set[str], Table]]:
-    for sizes, keys in ((work.partial, work.missing), (work.whole, None)):
-        numbers = number_pieces(list(sizes.values()), piece_bytes)
-        for _, members in groupby(zip(numbers, sizes, strict=True), key=lambda pair: pair[0]):
-            paths = {path for _, path in members}
-            piece = table if paths == {""} else table.only(paths)
-            if keys is not None:
-                piece = FrameTable(matching(_with_key(piece.located(INPUT)), keys, "left_semi"))
-            yield paths, piece
+    @cached_property
+    def _stored_sources(self) -> set[tuple[str | None, str | None]]:
+        if (stored := self._output.stored) is None:
+            return set()
+        listed = stored.stream(pa.schema(map(SCORES.field, ("model", *_SOURCE))))
+        return set(listed.where("model", [self._model]).count(*_SOURCE))
 
+    def _compare(
+        self, table: Table, settled: Collection[str], removes: bool
+    ) -> AbstractContextManager[Pending]:
+        scores, settings = self._output.location.text, self._scorer.settings
+        if self._stored_sources:
+            keys = table.true_digests(_OFFERED, settled)
+            has_labels = bool(table.stream(cutout_columns("label")).count("label").keys() - {None})
+        else:  # There is no digest to compare with, so none is worked out.
+            keys, has_labels = table.stream(_OFFERED.remove(_OFFERED.names.index("digest"))), False
+        schema = pa.schema([*_OFFERED, *map(SCORES.field, (*settings, *_SOURCE))])
+        own = [source for source in self._stored_sources if came_from(table, *source, scores)]
+        offer = _Offer(table.name, self._link, own, settled, has_labels)
+        rule = Rule(("label", *_SOURCE), {"label"}, list(settings), removes, FILE.name)
+        return find_pending(keys.select(schema, **settings), self._output, SCORES, rule, offer.mark)
 
-class _Ledger:
-    """One model's entry in the notes."""
+    def _read(
+        self, table: Table, pending: Pending, paths: Collection[str], rows: Stream
+    ) -> list[Stream]:
+        part, kinds = table.only(paths), [kind for kind in pending.counts if kind.part in paths]
+        is_plain = not pending.count(lambda k: not k.is_first or k.status == Status.MISSING_ID)
+        if is_plain and all(kind.action == Action.ADD for kind in kinds):
+            return [self._score(part.stream(INPUT, self._effort))]
+        due = [kind for kind in kinds if kind.action in (Action.ADD, Action.REPLACE)]
+        streams = []
+        if count := sum(pending.counts[kind] for kind in due if kind.status == Status.OK):
+            usable = rows.where("status", [Status.OK]).select(_OFFERED.append(IF_ABSENT))
+            streams.append(part.take(usable, count, INPUT.append(IF_ABSENT), self._effort))
+        if faults := {kind.status for kind in due} - {Status.OK}:
+            streams.append(rows.where("status", faults).select(INPUT.append(IF_ABSENT)))
+        return list(map(self._score, streams))
 
-    def __init__(self, table: Table, scorer: Scorer, output: Output) -> None:
-        self._output, self._model = output, scorer.parcel.fingerprint
-        self._files = (
-            {_mark(file): file for file in table.files} if isinstance(table, FileTable) else None
-        )
-        self._scope = [table.name, scorer.rotations]
+    def _score(self, cutouts: Stream) -> Stream:
+        return scored(cutouts, self._scorer)
 
-    def new_files(self, skipped: Sequence[str]) -> _Work | None:
-        """The work to do, if the notes can tell."""
-        entry: dict[str, Any] = self._output.notes.get(self._model, {})
-        if self._output.stored is None:
-            entry = {"scope": self._scope, "files": [], "rows": 0}
-        if self._files is None or entry.get("scope") != self._scope:
-            return None
-        scored = set(entry["files"])
-        if not scored <= self._files.keys():
-            return None
-        new = [file for mark, file in self._files.items() if mark not in scored]
-        sizes = {file.path: file.size for file in new if file.path not in skipped}
-        return _Work(sizes, up_to_date=entry["rows"])
+    def _write(self, pieces: Sequence[Piece], done: int, is_alone: bool, is_mirror: bool) -> None:
+        """Commit, keeping the notes of other sources unless a stored row changes."""
+        before, state = self._output.tally.total, self._table.revision.state
+        others = self._output.revision.notes.get(self._model, {})
+        if any(piece.edits for piece in pieces):
+            others = {}
+        elif any(piece.rows for piece in pieces):
+            others = {
+                link: note | {"is_alone": False}
+                for link, note in others.items()
+                if link != self._link
+            }
 
-    def record(self, unscored: set[str], rows: int) -> None:
-        if self._files is not None:
-            scored = [mark for mark, file in self._files.items() if file.path not in unscored]
-            self._output.notes[self._model] = {"scope": self._scope, "files": scored, "rows": rows}
+        def notes(computed: int | None) -> Notes:
+            if computed is None or state is None or not is_mirror:
+                return others
+            mirror = _Mirror(state, self._scorer.settings, done + computed - before, is_alone)
+            return {**others, str(self._link): asdict(mirror)}
 
-
-def _mark(file: File) -> str:
-    return xxh64_hexdigest(f"{file.path}|{file.version}".encode())
-
-
-@contextmanager
-def _compare(table: Table, scorer: Scorer, output: Output, is_complete: bool) -> Iterator[_Work]:
-    """Compare rows. If `table` is the complete source, a row that it lacks has been deleted."""
-    model = scorer.parcel.fingerprint
-    scores = output.stored.frame().where(F.col("model") == model) if output.stored else None
-    if scores is None or scores.isEmpty():
-        yield _Work(_file_sizes(table))
-        return
-    scores = _with_key(scores).withColumn("_is_current", F.col("rotations") == scorer.rotations)
-    current = scores.where("_is_current").select(*_KEY)
-    source = _with_key(table.located(cutout_columns(*_FACTS))).select(*_KEY, "_file", "_bytes")
-    with kept(flag_matches(source, current, "_found")) as source:
-        by_file = source.groupBy("_file", "_bytes").agg(F.count("*"), F.count("_found")).collect()
-        work = _Work({}, up_to_date=sum(row[3] for row in by_file))
-        for uri, size, rows, found in sorted(by_file):
-            if found < rows:
-                (work.partial if found else work.whole)[local_path(uri)] = size
-        missing = source.where(F.col("_found").isNull()).select(*_KEY)
-        is_few = sum(row[2] for row in by_file) - work.up_to_date <= _BROADCAST_ROWS
-        work.missing = F.broadcast(missing) if is_few else missing
-
-        unmatched = matching(scores, source.where("_found").select(*_KEY), "left_anti")
-        unmatched = unmatched.union(scores.where(~F.col("_is_current")))
-        unmatched = flag_matches(unmatched, source.select("_id"), "_listed")
-        sources = [row[0] for row in scores.select("source").distinct().collect()]
-        names = [table.name, *_former_names(sources, scores, source)] if table.name else []
-        if set(sources) - set(names):
-            others = scores.where(~F.coalesce(F.col("source").isin(names), F.lit(False)))
-            places = source.select(*(F.col(f"_{n}").alias(n) for n in ("id", "ra", "dec")))
-            refuse_reused_ids(places, others, output.location.text)
-        is_deleted = F.col("source").isin(names) & F.lit(is_complete)
-        is_stale = F.coalesce(F.col("_listed") | is_deleted, F.lit(False))
-        counts: dict[bool, int] = dict(unmatched.groupBy(is_stale).count().collect())
-        work.is_tidy = not counts.get(False)
-        if counts.get(True):
-            work.stale = unmatched.where(is_stale).select(*_FACTS, "model", "rotations")
-        yield work
+        self._output.write(pieces, notes)
 
 
-def _former_names(sources: list[str | None], scores: DataFrame, source: DataFrame) -> list[str]:
-    """Where this table was scored before it moved: paths that are gone, whose rows it has."""
-    gone = [name for name in sources if name and name.startswith("/") and not Path(name).exists()]
-    if not gone:
-        return []
-    shared = matching(scores.where(F.col("source").isin(gone)), source.select(*_KEY), "left_semi")
-    return [row[0] for row in shared.select("source").distinct().collect()]
+@dataclass(frozen=True)
+class _Offer:
+    """What the rule needs to know of a table of cutouts.
 
-
-def _file_sizes(table: Table) -> dict[str, int]:
-    if isinstance(table, FileTable):
-        return {file.path: file.size for file in table.files}
-    if table.name is None:
-        return {"": 0}
-    listed = table.located(cutout_columns()).distinct().collect()
-    return dict(sorted((local_path(uri), size) for uri, size in listed))
-
-
-def _with_key(rows: DataFrame) -> DataFrame:
-    """Add the columns that are equal in a cutout row and its score row, and change with either.
-
-    They are the pixels' digest where the cutout is usable, and its status where it is not.
+    Attributes:
+        own: Each stored `source` and `source_link` that names this very table.
+        has_labels: A table with no label at all was never given any, so its blanks mean nothing.
     """
-    status = F.col("status")
-    is_score = "model" in rows.columns
-    digest = F.col("digest") if is_score else F.when(status == Status.OK.value, F.col("digest"))
-    reason = F.when(status == Status.OK.value, Status.NO_IMAGE.value).otherwise(status)
-    derived = {"digest": digest, "status": F.when(digest.isNull(), reason)}
-    return rows.withColumns({f"_{name}": derived.get(name, F.col(name)) for name in _FACTS})
+
+    name: str | None
+    link: str | None
+    own: Collection[tuple[str | None, str | None]]
+    settled: Collection[str]
+    has_labels: bool
+
+    def mark(self, new: pa.Table, stored: pa.Table) -> tuple[pa.Table, pa.Table]:
+        """Add the flags that `Rule` describes, and the statuses of blank and repeated ids."""
+        own = pa.table({name: [each[n] for each in self.own] for n, name in enumerate(_SOURCE)})
+        is_own = Lookup(with_key(own, _SOURCE), KEY.name).find(with_key(stored, _SOURCE)) >= 0
+        stored = with_columns(stored, {"_is_own": is_own})
+        old = Lookup(stored, KEY.name).partners(new)
+        is_own = is_among(old["_is_own"], [True])
+        has_moved = is_own & ~is_among(old["source_link"], [None, self.link])
+
+        is_usable, firsts = is_among(new["status"], [Status.OK]), Lookup(new, KEY.name).find(new)
+        is_blank = is_usable & np.asarray(new["id"].is_null())
+        is_repeated = is_usable & (np.bincount(firsts, is_usable, len(new))[firsts] > 1)
+        status, detail = new["status"], new["detail"]
+        for applies, fault, reason in (
+            (is_repeated, Status.DUPLICATE_ID, "several rows have this id"),
+            (is_blank, Status.MISSING_ID, "a row with no id"),
+        ):
+            status, detail = pc.if_else(applies, fault, status), pc.if_else(applies, reason, detail)
+        # Another table's row with no pixels has no say over a scored object.
+        has_say = is_usable | is_own | ~has_value(old)
+        columns = {
+            "status": status,
+            "detail": detail,
+            "label": pc.if_else(has_say, new["label"], None),
+            "source": pc.if_else(has_moved, pa.scalar(self.name, pa.string()), None),
+            "source_link": pc.if_else(has_moved, pa.scalar(self.link, pa.string()), None),
+            "_is_listed": has_say & self.has_labels,
+            "_is_settled": is_among(new[FILE.name], self.settled),
+            "_has_pixels": is_usable & ~is_blank,
+        }
+        return with_columns(new, columns), stored
+
+
+def _group(sizes: Mapping[str, int], piece_bytes: int | None) -> list[set[str]]:
+    numbered = zip(number_pieces(list(sizes.values()), piece_bytes), sizes, strict=True)
+    return [{path for _, path in run} for _, run in groupby(numbered, lambda pair: pair[0])]

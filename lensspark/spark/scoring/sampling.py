@@ -1,13 +1,15 @@
 """An even sample of the classes in a table of embeddings, of any size."""
 
+from collections import defaultdict
+from functools import partial
+
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from lensspark.batches import Batches, Top, is_among
 from lensspark.catalog.splits import hash_ids
-from lensspark.spark.stream import Batches
 from lensspark.spark.tables import Table
-from lensspark.storage.schemas import EMBEDDINGS
+from lensspark.storage.schemas import EMBEDDINGS, KEY
 
 OF_EACH_CLASS = 400  # as in the Euclid paper's Figure 9
 
@@ -17,19 +19,16 @@ _READ = pa.schema(map(EMBEDDINGS.field, ("id", "source", "label", "model", "embe
 def sample_classes(embeddings: Table, model: str) -> pd.DataFrame:
     """For each `source` and `label`, the model's rows whose ids hash lowest."""
 
-    def sample(batches: Batches) -> pd.DataFrame | None:
-        kept = None
-        for batch in batches:
-            rows = batch.filter(
-                pc.and_(pc.equal(batch["model"], model), batch["embedding"].is_valid())
-            )
-            lots = hash_ids(rows["id"].to_pylist())
-            kept = _lowest([kept, rows.to_pandas().assign(lot=lots)])
-        return kept
+    def sample(batches: Batches) -> dict[str, Top]:
+        tops: dict[str, Top] = defaultdict(partial(Top, OF_EACH_CLASS))
+        for batch in (batch.filter(batch["embedding"].is_valid()) for batch in batches):
+            for kind in batch[KEY.name].unique().to_pylist():
+                rows = batch.filter(is_among(batch[KEY.name], [kind]))
+                tops[kind].add(rows, -hash_ids(rows["id"].to_pylist()).astype(float))
+        return tops
 
-    return _lowest(embeddings.stream(_READ).reduce(sample))
-
-
-def _lowest(parts: list[pd.DataFrame | None]) -> pd.DataFrame:
-    rows = pd.concat(parts, ignore_index=True).sort_values("lot")
-    return rows.groupby(["source", "label"], dropna=False).head(OF_EACH_CLASS)
+    rows = embeddings.stream(_READ).where("model", [model]).keyed(["source", "label"])
+    tasks = rows.reduce(sample)
+    kinds = sorted(set().union(*tasks))
+    samples = [Top.merge([task[kind] for task in tasks], rows.schema) for kind in kinds]
+    return pa.concat_tables(samples or [rows.schema.empty_table()]).to_pandas()

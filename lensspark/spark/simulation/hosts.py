@@ -1,19 +1,17 @@
 """Choosing the real galaxies that arcs are painted on."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from functools import partial
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from lensspark.catalog.matching import Positions
+from lensspark.batches import Batches, Lookup, Top
+from lensspark.catalog.matching import Positions, sky
 from lensspark.catalog.splits import hash_ids
 from lensspark.errors import InputError, Status
 from lensspark.spark.catalogs import Sources, open_catalog
-from lensspark.spark.stream import Batches, Stream
 from lensspark.spark.tables import Table
-from lensspark.storage.schemas import assemble, cutout_columns
+from lensspark.storage.schemas import cutout_columns
 
 KNOWN_LENS_ARCSEC = 5.0
 
@@ -33,39 +31,22 @@ def choose_hosts(
     """
     schema = pa.schema([*_LISTED, *((name, pa.float64()) for name in sorted(measures))])
     rows = table.stream(schema)
-    lenses = _gather(rows.map(lambda batch: batch.filter(pc.equal(batch["label"], 1)), schema))
+    lenses = rows.where("label", [1]).select(_PLACES).gather()
     if known is not None:
         listed, _ = open_catalog(known, {}, only=(), only_roles=("id", "ra", "dec"))
-        lenses = pa.concat_tables([lenses, _gather(listed)])
-    firsts = rows.reduce(
-        partial(_first_hosts, schema=schema, lenses=lenses, count=count, seed=seed)
-    )
-    hosts = _first([schema.empty_table(), *firsts], count, seed)
+        lenses = pa.concat_tables([lenses, listed.select(_PLACES).gather()])
+    usable = rows.where("status", [Status.OK])
+    hosts = Top.merge(usable.reduce(partial(_first, lenses=lenses, count=count, seed=seed)), schema)
     if not len(hosts):
         raise InputError(f"{table} has no usable cutout that is not a known lens to paint on")
     return hosts
 
 
-def _gather(rows: Stream) -> pa.Table:
-    return rows.map(partial(assemble, _PLACES), _PLACES).gather()
-
-
-def _first_hosts(
-    batches: Batches, schema: pa.Schema, lenses: pa.Table, count: int, seed: int
-) -> pa.Table:
-    places = Positions(lenses["ra"].to_numpy(), lenses["dec"].to_numpy())
-    hosts = schema.empty_table()
+def _first(batches: Batches, lenses: pa.Table, count: int, seed: int) -> Top:
+    top, places = Top(count), Positions.of(lenses)
+    copies = [Lookup(lenses, name) for name in ("id", "digest")]
     for batch in batches:
-        ra, dec = (batch[name].to_numpy(zero_copy_only=False) for name in ("ra", "dec"))
-        is_lens = pa.array(places.nearest(ra, dec, KNOWN_LENS_ARCSEC) >= 0)
-        for name in ("id", "digest"):
-            is_lens = pc.or_(is_lens, pc.is_in(batch[name], lenses[name].combine_chunks()))
-        is_usable = pc.equal(batch["status"], Status.OK.value)
-        candidates = pa.table(batch.filter(pc.and_not(is_usable, is_lens)))
-        hosts = _first([hosts, candidates.cast(schema)], count, seed)
-    return hosts
-
-
-def _first(tables: Sequence[pa.Table], count: int, seed: int) -> pa.Table:
-    rows = pa.concat_tables(tables)
-    return rows.take(np.argsort(hash_ids(rows["id"].to_pylist(), seed))[:count])
+        is_lens = places.nearest(*sky(batch), KNOWN_LENS_ARCSEC) >= 0
+        rows = batch.filter(~is_lens & (copies[0].find(batch) < 0) & (copies[1].find(batch) < 0))
+        top.add(rows, -hash_ids(rows["id"].to_pylist(), seed).astype(float))
+    return top

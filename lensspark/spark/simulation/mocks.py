@@ -6,9 +6,9 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from lensspark.batches import Batches, Lookup
 from lensspark.catalog.splits import find_families, hash_ids
 from lensspark.errors import Status, Unusable
 from lensspark.imaging.arrow import unpack
@@ -19,7 +19,7 @@ from lensspark.sim.survey import MockSurvey
 from lensspark.sim.truth import TRUTH, truth_columns, truth_table
 from lensspark.spark.ingestion.plan import cutout_schema
 from lensspark.spark.session import count_cores
-from lensspark.spark.stream import Batches, Stream, deal
+from lensspark.spark.stream import Stream, deal
 from lensspark.spark.tables import Table
 from lensspark.storage.rows import cutout_rows
 from lensspark.storage.schemas import assemble, cutout_columns
@@ -78,17 +78,10 @@ def stream_painted(table: Table, hosts: pa.Table, count: int, painting: Painting
         "_family": _name_families(hosts),
     }
     measured = [pa.field(name, pa.float64()) for name in set(painting.columns.values())]
-    wanted = pa.schema([*_HOST, *measured])
-    listed = pa.record_batch(jobs)
-    schema = pa.schema([*wanted, *listed.drop_columns("id").schema])
-
-    def attach(batch: pa.RecordBatch) -> pa.RecordBatch:
-        found = pc.index_in(batch["id"], listed["id"])
-        job = listed.take(found.drop_null())
-        return assemble(schema, batch.filter(found.is_valid()), dict(zip(jobs, job, strict=True)))
-
+    listed = pa.table(jobs)
+    schema = pa.schema([*_HOST, *measured, *listed.drop_columns("id").schema])
     # Painting costs far more than a shuffle, and the hosts may all lie in one file.
-    chosen = table.stream(wanted).map(attach, schema).frame().repartition(count_cores())
+    chosen = table.look_up(Lookup(listed), schema).frame().repartition(count_cores())
     return Stream.of(chosen).then(partial(_paint_hosts, painting=painting), MOCKS)
 
 

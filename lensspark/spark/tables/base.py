@@ -9,7 +9,9 @@ from weakref import WeakKeyDictionary
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
+from lensspark.batches import Lookup
 from lensspark.spark.stream import Stream
+from lensspark.storage.snapshot import Revision
 
 TableLike: TypeAlias = DataFrame | str | PathLike[str]
 
@@ -21,27 +23,44 @@ class Table(ABC):
     """One version of a table.
 
     Its readers take the schema wanted: a column that the table lacks is null, a cutout with no
-    `status` is ok, and `digest` is true to the pixels even if someone has edited those.
+    `status` is ok, and `FILE` says which file a row lies in.
     """
 
     name: str | None
-    version: int | None
+    revision: Revision
     schema: pa.Schema
 
     def __str__(self) -> str:
         return self.name or "the DataFrame"
+
+    @property
+    @abstractmethod
+    def uuid(self) -> str:
+        """Delta's id for the table, which a move keeps. Empty if it is not Delta."""
+
+    @abstractmethod
+    def file_sizes(self) -> dict[str, int]:
+        """The bytes of each file."""
 
     @abstractmethod
     def frame(self) -> DataFrame:
         """All the columns, as they are stored."""
 
     @abstractmethod
-    def located(self, schema: pa.Schema) -> DataFrame:
-        """The columns of `schema`, with each row's `_file` (a URI) and its size in `_bytes`."""
-
-    @abstractmethod
     def stream(self, schema: pa.Schema, effort: float = 1) -> Stream:
         """The rows, in the workers. `effort` is as for `Stream.spread`."""
+
+    @abstractmethod
+    def true_digests(self, schema: pa.Schema, settled: Collection[str]) -> Stream:
+        """As `stream`, hashing any pixels that may have been edited, except in `settled` files."""
+
+    @abstractmethod
+    def take(self, keys: Stream, count: int, schema: pa.Schema, effort: float = 1) -> Stream:
+        """The usable rows with the `id` and `FILE` of `count` keys, under the keys' columns."""
+
+    @abstractmethod
+    def look_up(self, objects: Lookup, schema: pa.Schema, effort: float = 1) -> Stream:
+        """The rows that share an id with `objects`, under their columns. It reads little else."""
 
     @abstractmethod
     def batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
@@ -52,16 +71,8 @@ class Table(ABC):
         """A few rows, cheaply, with pixels where the table has any."""
 
     @abstractmethod
-    def only(self, paths: Collection[str]) -> "Table":
-        """The rows in these files."""
-
-    @abstractmethod
-    def without(self, paths: Collection[str]) -> "Table":
-        """The rows in all other files."""
-
-    def estimate_rows(self) -> int | None:
-        """About how many rows there are, if that is cheap to tell."""
-        return None
+    def only(self, paths: Collection[str], invert: bool = False) -> "Table":
+        """The rows in these files, or with `invert` in all the others."""
 
     def published(self) -> DataFrame:
         """The DataFrame to give to a user."""

@@ -1,46 +1,102 @@
 """A table that Python workers read for themselves."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import groupby
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame
 from pyspark.sql.pandas.types import from_arrow_schema
 
-from lensspark.errors import UnreadableFile
+from lensspark import stores
+from lensspark.batches import Batches, Lookup, is_among
+from lensspark.errors import Status, UnreadableFile
 from lensspark.files import File
+from lensspark.spark.locations import locate
 from lensspark.spark.session import get_session
-from lensspark.spark.stream import Stream
+from lensspark.spark.stream import LIGHT_EFFORT, Stream, cogroup
 from lensspark.spark.tables.base import Table
-from lensspark.spark.tables.columns import literal_path, select_schema, with_files
+from lensspark.spark.tables.frames import literal_path
 from lensspark.storage.reading import Span, divide, read_spans
+from lensspark.storage.schemas import CUTOUTS, FILE, KEY, assemble
 from lensspark.storage.snapshot import Snapshot
-from lensspark.storage.writing import is_sealed
+from lensspark.storage.writing import BATCH_BYTES, is_sealed
 
 
 class FileTable(Table):
-    """A table whose Parquet files hold exactly its rows, on a disk that all machines share."""
+    """A table whose Parquet files hold exactly its rows, and are in reach of every machine."""
 
-    def __init__(self, snapshot: Snapshot, files: Sequence[File]) -> None:
-        self.name, self.version, self.schema = str(snapshot.path), snapshot.version, snapshot.schema
-        self.snapshot, self.files = snapshot, files
+    def __init__(self, snapshot: Snapshot, files: Sequence[File] | None = None) -> None:
+        self.name, self.revision, self.schema = (
+            snapshot.location,
+            snapshot.revision,
+            snapshot.schema,
+        )
+        self.snapshot, self.files = snapshot, snapshot.files if files is None else files
+        self.nbytes = sum(file.size for file in self.files)
+
+    @property
+    def uuid(self) -> str:
+        return str(self.snapshot.log.metadata().id) if self.snapshot.log else ""
+
+    def file_sizes(self) -> dict[str, int]:
+        return {file.path: file.size for file in self.files}
 
     def frame(self) -> DataFrame:
-        return self._read(self.files)
-
-    def located(self, schema: pa.Schema) -> DataFrame:
-        sealed = self._read([file for file in self.files if is_sealed(file)])
-        others = self._read([file for file in self.files if not is_sealed(file)])
-        return select_schema(with_files(sealed), schema, is_sealed=True).union(
-            select_schema(with_files(others), schema, is_sealed=False)
-        )
+        root = self.snapshot.location
+        if stores.is_in_bucket(root) or not self.files:  # Spark has no client for the store.
+            return self.stream(self.schema).frame()
+        uri, schema = locate(root).uri, from_arrow_schema(self.schema, prefer_timestamp_ntz=True)
+        paths = [literal_path(uri + file.path.removeprefix(root)) for file in self.files]
+        return get_session().read.schema(schema).parquet(*paths)
 
     def stream(self, schema: pa.Schema, effort: float = 1) -> Stream:
-        nbytes = sum(file.size for file in self.files)
-        read = partial(read_spans, schema=schema)
-        return Stream.spread(partial(divide, self.files), read, schema, nbytes, effort)
+        return self._spread(partial(read_spans, schema=schema), schema, effort)
+
+    def true_digests(self, schema: pa.Schema, settled: Collection[str]) -> Stream:
+        doubted = {file for file in self.files if not (is_sealed(file) or file.path in settled)}
+        with_pixels = schema.append(CUTOUTS.field("image"))
+
+        def read(spans: Sequence[Span]) -> Batches:
+            for is_doubted, run in groupby(spans, lambda span: span.file in doubted):
+                rows = read_spans(list(run), with_pixels if is_doubted else schema)
+                yield from map(partial(assemble, schema), rows)
+
+        return self._spread(read, schema, LIGHT_EFFORT)
+
+    def take(self, keys: Stream, count: int, schema: pa.Schema, effort: float = 1) -> Stream:
+        def read(file: File, keys: pa.Table) -> Batches:
+            wanted = Lookup(keys.drop_columns("digest"))
+            for rows in read_spans([Span(file)], schema, wanted):
+                usable = rows.filter(is_among(rows["status"], [Status.OK]))
+                yield assemble(schema, wanted.join(usable))
+
+        return self.by_file(keys, read, schema, min(self.nbytes, count * BATCH_BYTES) * effort)
+
+    def by_file(
+        self,
+        keys: Stream,
+        read: Callable[[File, pa.Table], Batches],
+        schema: pa.Schema,
+        cost: float,
+    ) -> Stream:
+        """What `read` makes of each file that `keys` name, and of all its keys."""
+        files = {file.path: file for file in self.files}
+
+        def step(rows: pa.Table) -> Batches:
+            for path in rows[KEY.name].unique().to_pylist():
+                yield from read(files[path], rows.filter(is_among(rows[KEY.name], [path])))
+
+        return cogroup([keys.keyed([FILE.name])], step, schema, cost)
+
+    def look_up(self, objects: Lookup, schema: pa.Schema, effort: float = 1) -> Stream:
+        def read(spans: Sequence[Span]) -> Batches:
+            return (assemble(schema, objects.join(b)) for b in read_spans(spans, schema, objects))
+
+        # Ids are about a hundredth of a table, and each one wanted costs a row group at most.
+        share = 0.01 + len(objects.rows) * BATCH_BYTES / max(self.nbytes, 1)
+        return self._spread(read, schema, min(share, 1) * effort)
 
     def batches(self, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         return read_spans([Span(file) for file in self.files], schema)
@@ -48,31 +104,18 @@ class FileTable(Table):
     def sample(self, schema: pa.Schema) -> list[pa.RecordBatch]:
         found: list[pa.RecordBatch] = []
         for file in sorted(self.files, key=lambda file: -file.size):
-            try:
-                found += [next(read_spans([Span(file)], schema))]
-            except (StopIteration, UnreadableFile):
-                continue
+            with suppress(StopIteration, UnreadableFile):
+                start = Span(file, stop=BATCH_BYTES / 2 / max(file.size, 1))
+                found.append(next(read_spans([start], schema)))
             if len(found) == 3:
                 break
         return found
 
-    def estimate_rows(self) -> int | None:
-        with suppress(OSError, ValueError):
-            largest = max(self.files, key=lambda file: file.size)
-            rows: int = pq.read_metadata(largest.path).num_rows
-            return rows * sum(file.size for file in self.files) // largest.size
-        return None
-
-    def only(self, paths: Collection[str]) -> "FileTable":
+    def only(self, paths: Collection[str], invert: bool = False) -> "FileTable":
         chosen = set(paths)
-        return FileTable(self.snapshot, [file for file in self.files if file.path in chosen])
+        return FileTable(self.snapshot, [f for f in self.files if (f.path in chosen) != invert])
 
-    def without(self, paths: Collection[str]) -> "FileTable":
-        return self.only({file.path for file in self.files} - set(paths))
-
-    def _read(self, files: Sequence[File]) -> DataFrame:
-        spark = get_session()
-        schema = from_arrow_schema(self.schema, prefer_timestamp_ntz=True)
-        if not files:
-            return spark.createDataFrame([], schema).limit(0)
-        return spark.read.schema(schema).parquet(*(literal_path(f"file://{f.path}") for f in files))
+    def _spread(
+        self, read: Callable[[Sequence[Span]], Batches], schema: pa.Schema, effort: float
+    ) -> Stream:
+        return Stream.spread(partial(divide, self.files), read, schema, self.nbytes, effort)

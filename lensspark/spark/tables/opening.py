@@ -9,10 +9,11 @@ from lensspark.errors import InputError
 from lensspark.spark.locations import Location, locate
 from lensspark.spark.session import get_session
 from lensspark.spark.tables.base import ORIGINS, Table, TableLike
-from lensspark.spark.tables.columns import literal_path
 from lensspark.spark.tables.files import FileTable
-from lensspark.spark.tables.frames import FrameTable
-from lensspark.storage.snapshot import read_snapshot
+from lensspark.spark.tables.frames import FrameTable, literal_path
+from lensspark.storage.snapshot import Revision, read_snapshot
+
+_RECENT_COMMITS = 20
 
 
 def open_table(table: TableLike, columns: Collection[str] | None = None) -> Table:
@@ -26,40 +27,29 @@ def open_table(table: TableLike, columns: Collection[str] | None = None) -> Tabl
 
 def find_table(location: Location, columns: Collection[str] | None = None) -> Table | None:
     """As `open_table`, but None where there is no table."""
-    if location.path is None:
-        return _find_in_spark(location)
-    snapshot = read_snapshot(location.path)
-    if snapshot is None:
-        return None
-    partitions = set(snapshot.partition_columns)
-    if snapshot.is_plain and not (partitions if columns is None else partitions & set(columns)):
-        return FileTable(snapshot, snapshot.files)
-    if snapshot.format == "parquet":
-        return FrameTable(get_session().read.parquet(literal_path(location.uri)), location.text)
-    return _read_delta(location, snapshot.version)
-
-
-def _find_in_spark(location: Location) -> Table | None:
+    if location.is_direct:
+        if (snapshot := read_snapshot(location.text)) is None:
+            return None
+        partitions = set(snapshot.partition_columns)
+        if snapshot.is_plain and not (partitions if columns is None else partitions & set(columns)):
+            return FileTable(snapshot)
     spark = get_session()
     try:
-        history = spark.sql(f"DESCRIBE HISTORY {location.delta_sql} LIMIT 1").collect()
+        history = spark.sql(f"DESCRIBE HISTORY {location.delta_sql} LIMIT {_RECENT_COMMITS}")
+        commits = [row.asDict() for row in history.collect()]
     except AnalysisException:  # not a Delta table, or a session without Delta
-        history = []
-    if history:
-        return _read_delta(location, history[0]["version"])
+        commits = []
+    if commits or (location.is_direct and snapshot and snapshot.format == "delta"):
+        revision = Revision.of(commits) if commits else Revision()
+        reader = spark.read.format("delta").option("versionAsOf", revision.version)
+        frame = reader.table(location.text) if location.is_name else reader.load(location.uri)
+        return FrameTable(frame, location, revision)
     if location.is_name:
         exists = spark.catalog.tableExists(location.text)
-        return FrameTable(spark.table(location.text), location.text) if exists else None
+        return FrameTable(spark.table(location.text), location) if exists else None
     try:
-        return FrameTable(spark.read.parquet(location.uri), location.text)
+        return FrameTable(spark.read.parquet(literal_path(location.uri)), location)
     except AnalysisException as error:
         if error.getCondition() in ("PATH_NOT_FOUND", "UNABLE_TO_INFER_SCHEMA"):
             return None
         raise
-
-
-def _read_delta(location: Location, version: int | None) -> FrameTable:
-    reader = get_session().read.format("delta")
-    reader = reader if version is None else reader.option("versionAsOf", version)
-    frame = reader.table(location.text) if location.is_name else reader.load(location.uri)
-    return FrameTable(frame, location.text, version)

@@ -14,6 +14,7 @@ from lensspark.errors import InputError
 from lensspark.models.cnn.training import Job, Outcome, fine_tune
 from lensspark.spark.scoring.gpus import assigned_gpus
 from lensspark.spark.session import count_cores, get_session
+from lensspark.stores import environment_for_workers
 
 _VISIBLE = "CUDA_VISIBLE_DEVICES"
 
@@ -66,8 +67,10 @@ class _Distributor(TorchDistributor):
     def _get_spark_task_function(self, *arguments: Any, **options: Any) -> Callable[..., Any]:
         task, use_gpu = super()._get_spark_task_function(*arguments, **options), self.use_gpu
 
+        environment = environment_for_workers()
+
         def isolated(rows: Iterator[Any]) -> Iterator[Any]:
-            with patch.dict(os.environ):
+            with patch.dict(os.environ, environment):
                 if use_gpu and _VISIBLE in os.environ:
                     os.environ[_VISIBLE] = os.environ[_VISIBLE].split(",")[assigned_gpus()[0]]
                 yield from task(rows)

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import pairwise
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import gettempdir
+from uuid import uuid4
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from lensspark.batches import Lookup
 from lensspark.files import File
 from lensspark.imaging.arrow import LAYOUT
 from lensspark.models.base import Hardware, hash_tensors
@@ -19,19 +19,21 @@ from lensspark.models.cnn.loader import Samples
 from lensspark.models.cnn.model import CnnModel
 from lensspark.models.seen import remember
 from lensspark.models.store import CHECKPOINT
+from lensspark.overlap import map_ahead
 from lensspark.spark.tables import FileTable
 from lensspark.spark.training.labelled import CHOSEN, Labelled, with_pixels
 from lensspark.storage.reading import Span, read_spans
 from lensspark.storage.schemas import cutout_columns
-from lensspark.storage.snapshot import stat_file
-from lensspark.storage.writing import BATCH_BYTES, write_files
+from lensspark.storage.writing import BATCH_BYTES, new_prefix, write_files
+from lensspark.stores import AnyPath, any_path, canonical, filesystem
 
 # A run may resume with these changed.
 _NOT_OF_THE_FIT = {"device", "processes", "buffer_mb", "patience"}
+_SPANS_AHEAD = 4
 _LISTED = cutout_columns("id", "status").append(pa.field("image", LAYOUT))
 
 
-def fit_cnn(labelled: Labelled, config: CnnConfig, scratch: Path | None) -> CnnModel:
+def fit_cnn(labelled: Labelled, config: CnnConfig, scratch: AnyPath | None) -> CnnModel:
     """Fine-tune on `labelled`, less a share that decides when to stop."""
     require_extra()
     from lensspark.models.cnn.backbones import start_from_backbone
@@ -61,7 +63,7 @@ def fit_cnn(labelled: Labelled, config: CnnConfig, scratch: Path | None) -> CnnM
             _weighted(located, training, config, config.min_epoch_size),
             _weighted(located, validation, config) if config.validation else None,
             key,
-            scratch and scratch.resolve() / CHECKPOINT,
+            scratch and any_path(canonical(scratch)) / CHECKPOINT,
         )
         state, history = run(job)
     model = CnnModel.assemble(preprocessing, architecture, state, seen)
@@ -72,7 +74,7 @@ def fit_cnn(labelled: Labelled, config: CnnConfig, scratch: Path | None) -> CnnM
 
 
 @contextmanager
-def _located(labelled: Labelled, scratch: Path | None) -> Iterator[Samples]:
+def _located(labelled: Labelled, scratch: AnyPath | None) -> Iterator[Samples]:
     """The `row`, `group` and `offset` of each object. Tables that only Spark reads are copied."""
     groups: list[Span] = []
     found = []
@@ -83,27 +85,30 @@ def _located(labelled: Labelled, scratch: Path | None) -> Iterator[Samples]:
                 if isinstance(table, FileTable)
                 else stack.enter_context(_copied(members, scratch))
             )
-            listed = []
-            for span in _cut(files):
-                rows = pa.Table.from_batches(read_spans([span], _LISTED), _LISTED)
-                rows = with_pixels(rows.append_column("offset", pa.array(np.arange(len(rows)))))
-                rows = rows.filter(pc.is_in(rows["id"], members.objects["id"])).select(
-                    ["id", "offset"]
-                )
-                listed.append(rows.append_column("group", pa.repeat(len(groups), len(rows))))
+            wanted = Lookup(members.objects.select(["id", "row"]))
+            for span, rows in map_ahead(_list_rows, _cut(files), _SPANS_AHEAD):
+                rows = wanted.join(rows).select(["row", "offset"])
+                found.append(rows.append_column("group", pa.repeat(len(groups), len(rows))))
                 groups.append(span)
-            found.append(members.objects.select(["id", "row"]).join(pa.concat_tables(listed), "id"))
-        yield Samples(groups, pa.concat_tables(found).drop_columns("id"))
+        yield Samples(groups, pa.concat_tables(found))
+
+
+def _list_rows(span: Span) -> tuple[Span, pa.Table]:
+    rows = pa.Table.from_batches(read_spans([span], _LISTED), _LISTED)
+    return span, with_pixels(rows.append_column("offset", pa.array(np.arange(len(rows)))))
 
 
 @contextmanager
-def _copied(members: Labelled, scratch: Path | None) -> Iterator[list[File]]:
+def _copied(members: Labelled, scratch: AnyPath | None) -> Iterator[list[File]]:
     """Parquet files of one table's objects: beside `scratch`, where every rank can read them."""
-    if scratch:
-        scratch.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".lensspark-", dir=scratch and scratch.parent) as folder:
-        written, _ = write_files(members.streams()[0].batches(), Path(folder).resolve(), CHOSEN)
-        yield [stat_file(str(file.path)) for file in written]
+    folder = f"{canonical(scratch.parent if scratch else gettempdir())}/.lensspark-{uuid4().hex}"
+    store, path = filesystem(folder)
+    any_path(folder).mkdir(0o700, parents=True)
+    try:
+        written = write_files(members.streams()[0].batches(), new_prefix(folder), CHOSEN)
+        yield [each.file for each in written]
+    finally:
+        store.rm(path, recursive=True)
 
 
 def _cut(files: Sequence[File]) -> Iterator[Span]:

@@ -1,16 +1,16 @@
 """The labelled cutouts of any number of tables: listed on the driver, streamed in the workers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lensspark.catalog.splits import draw_lots, find_families, hash_ids
+from lensspark.batches import Lookup, count_values
+from lensspark.catalog.splits import draw_lots, find_families
 from lensspark.catalog.verdicts import Verdicts
 from lensspark.console import note
 from lensspark.errors import InputError, Status
@@ -30,7 +30,7 @@ _LISTED = cutout_columns(
 ).append(pa.field("image", LAYOUT))
 _JUDGED = _LISTED.append(pa.field("is_biased", pa.bool_()))
 CHOSEN = pa.schema([*INPUT, ("row", pa.int64()), ("table", pa.int32())])
-_KNOWN = ("row", "table", "label")
+_KNOWN = ("id", "row", "table", "label")
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ class Labelled:
 
     def describe(self) -> dict[str, object]:
         """What a model's card says of its training data."""
-        tables = [{"name": table.name, "version": table.version} for table in self.tables]
+        tables = [{"name": table.name, "version": table.revision.version} for table in self.tables]
         return {"tables": tables, "lenses": self.lenses, "non_lenses": self.non_lenses}
 
     def require_both_classes(self, name: str, remedy: str) -> None:
@@ -157,14 +157,10 @@ class Labelled:
 
     def streams(self) -> list[Stream]:
         """For each of `by_table`, the objects' rows in the schema `CHOSEN`."""
-        streams = []
-        for table, members in self.by_table():
-            ids = hash_ids(members.objects["id"].to_pylist())
-            order = np.argsort(ids)
-            known = {name: members.objects[name].to_numpy()[order] for name in _KNOWN}
-            choose = partial(_choose, ids=ids[order], known=known)
-            streams.append(table.stream(INPUT).map(choose, CHOSEN))
-        return streams
+        return [
+            table.look_up(Lookup(members.objects.select(_KNOWN)), CHOSEN).map(with_pixels, CHOSEN)
+            for table, members in self.by_table()
+        ]
 
     def score(self, model: Model, rotations: int = 4) -> pa.Table:
         """The score rows of these objects, on the driver."""
@@ -193,19 +189,8 @@ def _labelled_or_frozen(batch: pa.RecordBatch, verdicts: Verdicts | None) -> pa.
 def _check_rows(rows: pa.Table, table: Table) -> None:
     if wrong := set(rows["label"].unique().to_pylist()) - {0, 1, None}:
         raise InputError(f"{table} has the label {min(wrong)}; labels are 1, 0 or null")
-    counts = rows["id"].value_counts().to_pylist()
-    if repeated := [each["values"] for each in counts if each["counts"] > 1 or not each["values"]]:
+    if repeated := [name for name, n in count_values(rows, "id").items() if n > 1 or not name]:
         raise InputError(
             f"{table} has a blank or repeated id ({repeated[0]!r}); give each table as a source "
             "of its own, or pass it through `ingest`"
         )
-
-
-def _choose(
-    batch: pa.RecordBatch, ids: NDArray[np.uint64], known: Mapping[str, NDArray[Any]]
-) -> pa.RecordBatch:
-    batch = with_pixels(batch)
-    hashed = hash_ids(batch["id"].to_pylist())
-    places = np.searchsorted(ids, hashed) % len(ids)
-    columns = {name: values[places] for name, values in known.items()}
-    return assemble(CHOSEN, batch, columns).filter(ids[places] == hashed)

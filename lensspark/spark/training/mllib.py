@@ -15,6 +15,7 @@ from pyspark.ml.functions import array_to_vector, vector_to_array
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
+from lensspark.batches import Batches
 from lensspark.console import note
 from lensspark.errors import Unusable
 from lensspark.imaging.arrow import unpack
@@ -26,7 +27,7 @@ from lensspark.models.inputs import Preprocessing
 from lensspark.models.linear import LinearConfig, LinearModel, preprocess_in_chunks
 from lensspark.models.seen import remember
 from lensspark.spark.session import get_session
-from lensspark.spark.stream import Batches, kept
+from lensspark.spark.stream import Stream
 from lensspark.spark.training.labelled import CHOSEN, Labelled
 
 Described: TypeAlias = Iterator[tuple[pa.RecordBatch, Floats]]
@@ -54,8 +55,8 @@ class Features(ExitStack):
         step = partial(_to_samples, describe=describe, axes=self._axes)
         frames = [rows.then(step, _SAMPLES).frame() for rows in labelled.streams()]
         # On disk, since MLlib fills the memory with its own copy, in doubles.
-        samples = kept(reduce(DataFrame.union, frames), StorageLevel.DISK_ONLY)
-        self._samples = self.enter_context(samples)
+        samples = Stream.of(reduce(DataFrame.union, frames)).kept(StorageLevel.DISK_ONLY)
+        self._samples = self.enter_context(samples).frame()
 
     def compute(self) -> None:
         """Do now what the first fit would, so that fits can be timed alike."""

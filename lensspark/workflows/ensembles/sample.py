@@ -14,11 +14,12 @@ from lensspark.catalog.splits import draw_lots
 from lensspark.catalog.verdicts import Verdicts
 from lensspark.metrics.calibration import Mask, pattern_of
 from lensspark.metrics.counts import Scores
-from lensspark.spark.stream import Batches, Stream
+from lensspark.spark.stream import Stream
 from lensspark.storage.schemas import assemble, cutout_columns
 
 _MOST_OF_A_CLASS = 100_000
 _NEIGHBOUR_ARCSEC = 10.0
+_KINDS = pa.schema({"pattern": pa.int64(), "label": pa.int32()})
 _LISTED = cutout_columns("id", "ra", "dec", "label", "digest", "group", "host_id", "source_id")
 
 
@@ -40,8 +41,11 @@ class Sample:
     @classmethod
     def draw(cls, rows: Stream, members: int, verdicts: Verdicts | None, holdout: float) -> Self:
         rows = rows.map(partial(_relabel, members=members, verdicts=verdicts), rows.schema)
-        censuses = rows.reduce(partial(_count, members=members))
-        patterns, labels = (sum(each, Counter[int]()) for each in zip(*censuses, strict=True))
+        counts = rows.map(partial(_kinds, members=members), _KINDS).count(*_KINDS.names)
+        patterns, labels = Counter[int](), Counter[int]()
+        for (pattern, label), count in counts.items():
+            patterns[pattern] += count
+            labels[label] += count
         shares = np.array([_MOST_OF_A_CLASS / max(labels[label], 1) for label in (0, 1)])
         schema = pa.schema([*_LISTED, *map(rows.schema.field, score_columns(members))])
         objects = rows.map(partial(_thin, shares=shares, schema=schema), schema).gather()
@@ -68,16 +72,8 @@ def _relabel(batch: pa.RecordBatch, members: int, verdicts: Verdicts | None) -> 
     return assemble(batch.schema, batch, {"label": pa.array(labels, mask=is_unfit)})
 
 
-def _count(batches: Batches, members: int) -> tuple[Counter[int], Counter[int]]:
-    """The objects by the members that scored them, and by label."""
-    counters = Counter[int](), Counter[int]()
-    for batch in batches:
-        columns = pattern_of(scores_of(batch, members)), batch["label"].drop_null().to_numpy()
-        for counter, column in zip(counters, columns, strict=True):
-            counter.update(
-                {n: count for n, count in enumerate(np.bincount(column).tolist()) if count}
-            )
-    return counters
+def _kinds(batch: pa.RecordBatch, members: int) -> pa.RecordBatch:
+    return assemble(_KINDS, batch, {"pattern": pa.array(pattern_of(scores_of(batch, members)))})
 
 
 def _thin(batch: pa.RecordBatch, shares: Scores, schema: pa.Schema) -> pa.RecordBatch:

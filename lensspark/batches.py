@@ -1,0 +1,98 @@
+"""Joining, ranking and counting Arrow rows, a batch at a time."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+Batches: TypeAlias = Iterable[pa.RecordBatch]
+Rows = TypeVar("Rows", pa.RecordBatch, pa.Table)
+
+
+class Lookup:
+    """Rows, indexed once by one column. Null matches nothing; of repeats, the first counts."""
+
+    def __init__(self, rows: pa.Table | pa.RecordBatch, column: str = "id") -> None:
+        self.rows, self._column = pa.table(rows).combine_chunks(), column
+        values = pd.Index(self._values(rows), object)
+        is_first = ~values.duplicated() & values.notna()
+        self._index, self._places = values[is_first], np.append(np.flatnonzero(is_first), -1)
+
+    def find(self, rows: pa.Table | pa.RecordBatch) -> NDArray[np.intp]:
+        """For each of `rows`, the place of the indexed row with its value, or -1."""
+        found: NDArray[np.intp] = self._places[self._index.get_indexer(self._values(rows))]
+        return found
+
+    def partners(self, rows: pa.Table | pa.RecordBatch) -> pa.Table:
+        """For each of `rows`, the indexed row with its value, or a row of nulls."""
+        found = self.find(rows)
+        return self.rows.take(pa.array(found, mask=found < 0))
+
+    def join(self, rows: Rows) -> Rows:
+        """Those of `rows` that are indexed, with the indexed row's columns laid over their own."""
+        found = self.find(rows)
+        ours = self.rows.take(found[found >= 0])
+        theirs = rows if len(ours) == len(rows) else rows.filter(found >= 0)
+        return with_columns(theirs, {n: ours[n].combine_chunks() for n in ours.column_names})
+
+    def _values(self, rows: pa.Table | pa.RecordBatch) -> NDArray[Any]:
+        return np.asarray(rows[self._column].cast(pa.string()), object)
+
+
+class Top:
+    """The `count` rows of most merit among all that are added. Ties go to the lesser `id`."""
+
+    def __init__(self, count: int) -> None:
+        self._count, self._least = count, -np.inf
+        self._parts: list[pa.Table] = []
+
+    def admits(self, merits: NDArray[np.float64]) -> NDArray[np.bool_]:
+        """Which of these could still be among the top. NaN cannot."""
+        return merits >= self._least
+
+    def add(self, rows: pa.Table | pa.RecordBatch, merits: NDArray[np.float64]) -> None:
+        chosen = np.flatnonzero(self.admits(merits))
+        if len(chosen) > self._count > 0:
+            self._least = np.partition(merits[chosen], -self._count)[-self._count]
+            chosen = chosen[self.admits(merits[chosen])]
+        self._parts.append(pa.table(rows.take(chosen)).append_column("_merit", [merits[chosen]]))
+        if sum(map(len, self._parts)) >= 2 * self._count > 0:
+            self._parts = [self._ranked()]
+            self._least = self._parts[0]["_merit"][-1].as_py()
+
+    @classmethod
+    def merge(cls, tops: Iterable["Top"], schema: pa.Schema) -> pa.Table:
+        """The top of several tasks' tops, best first."""
+        whole = cls(0)
+        for top in tops:
+            whole._count = top._count
+            whole._parts += top._parts
+        return whole._ranked().drop_columns("_merit") if whole._parts else schema.empty_table()
+
+    def _ranked(self) -> pa.Table:
+        order = [("_merit", "descending"), ("id", "ascending")]
+        return pa.concat_tables(self._parts).sort_by(order)[: self._count]
+
+
+def count_values(rows: pa.Table | pa.RecordBatch, *columns: str) -> Counter[Any]:
+    """How many rows have each value of one column, or each tuple of values of several."""
+    groups = pa.table(rows.select(columns)).group_by(columns, use_threads=False)
+    counted = groups.aggregate([([], "count_all")]).to_pydict()
+    values = [counted[name] for name in columns]
+    keys = values[0] if len(columns) == 1 else zip(*values, strict=True)
+    return Counter(dict(zip(keys, counted["count_all"], strict=True)))
+
+
+def with_columns(rows: Rows, columns: dict[str, Any]) -> Rows:
+    """`rows`, with these columns added or replaced."""
+    own = dict(zip(rows.schema.names, rows.columns, strict=True))
+    return type(rows).from_pydict(own | columns)
+
+
+def is_among(column: pa.Array | pa.ChunkedArray, values: Iterable[Any]) -> NDArray[np.bool_]:
+    return np.asarray(pc.is_in(column, pa.array(list(values), column.type)))

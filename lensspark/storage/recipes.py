@@ -1,0 +1,33 @@
+"""A recipe is a number by which a rerun knows that a cutout would come out the same.
+
+From its highest bits down, it holds hashes of the options that change pixels; of those, the image
+file's version and its absolute path; and of the same with the path relative to the table. Either
+of the last two is enough, so the table can move alone, or together with its images.
+"""
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+PATH_BITS = 24
+OPTIONS_SHIFT = 2 * PATH_BITS
+# Rows from lensspark 0.1.0 have one hash of their whole catalogue row in place of the two.
+ROW_RECIPE = "_row_recipe"
+
+
+def match(new: pa.Table, old: pa.Table) -> NDArray[np.bool_]:
+    """Whether each stored row was made by the recipe that is offered."""
+    if ROW_RECIPE not in new.schema.names:
+        return np.zeros(len(new), bool)
+    stored = _numbers(old["recipe"])
+    changed, mask = _numbers(new["recipe"]) ^ stored, (1 << PATH_BITS) - 1
+    has_same_file = (changed & mask == 0) | (changed >> PATH_BITS & mask == 0)
+    return np.asarray(has_same_file & share_options(new, old) | (stored == new[ROW_RECIPE]))
+
+
+def share_options(new: pa.Table, old: pa.Table) -> NDArray[np.bool_]:
+    return np.asarray((_numbers(new["recipe"]) ^ _numbers(old["recipe"])) >> OPTIONS_SHIFT == 0)
+
+
+def _numbers(recipes: pa.ChunkedArray) -> NDArray[np.int64]:
+    return np.asarray(recipes.fill_null(-1))
