@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from lensspark.workflows.grades import grades
     from lensspark.workflows.ingest import ingest
     from lensspark.workflows.run import run
-    from lensspark.workflows.score import score
+    from lensspark.workflows.score import score, score_frame
     from lensspark.workflows.selection import selection
     from lensspark.workflows.simulate import simulate
     from lensspark.workflows.study import study
@@ -43,6 +43,7 @@ __all__ = [
     "load_model",
     "run",
     "score",
+    "score_frame",
     "score_udf",
     "selection",
     "simulate",
@@ -52,6 +53,7 @@ __all__ = [
 
 _HOMES = {
     "load_model": "models.store",
+    "score_frame": "workflows.score",
     **dict.fromkeys(["HogTransformer", "hog_udf", "score_udf"], "spark.udfs"),
 }
 

@@ -52,12 +52,12 @@ def reclaim_ctrl_c() -> None:
 
 def _stop(*_: object) -> None:
     _commands.is_stopped = True
-    logging.disable()  # Py4J logs a traceback for each call that is cut short.
     _kill_children()
     raise KeyboardInterrupt
 
 
 def _kill_children() -> None:
     for child in _children:
+        logging.disable()  # Py4J logs a traceback for each call that is cut short.
         child.kill()
         child.wait()

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 from pyspark.errors import PySparkRuntimeError
@@ -109,8 +110,7 @@ def _start_embedded() -> SparkSession:
 def _embedded_settings(jars: list[Path]) -> dict[str, str]:
     # An idle worker keeps its hold on the GPU.
     idle = {"spark.python.factory.idleWorkerMaxPoolSize": str(LOCAL_GPU_TASKS)} if has_gpu() else {}
-    scratch = private_folder()
-    java_options = f'-XX:+UseParallelGC -XX:-UsePerfData "-Djava.io.tmpdir={scratch}"'
+    java_options = f'-XX:+UseParallelGC -XX:-UsePerfData "-Djava.io.tmpdir={private_folder()}"'
     return {
         **idle,
         _EMBEDDED: "true",
@@ -132,7 +132,7 @@ def _embedded_settings(jars: list[Path]) -> dict[str, str]:
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
-        "spark.sql.warehouse.dir": f"{scratch}/warehouse",
+        "spark.sql.warehouse.dir": str(Path(tempfile.gettempdir(), "lensspark-warehouse")),
         "spark.sql.execution.arrow.maxBytesPerBatch": str(_JVM_BATCH_BYTES),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
     }

@@ -5,11 +5,12 @@ import time
 from collections.abc import Sequence
 
 import pyarrow as pa
-from deltalake import CommitProperties, PostCommitHookProperties, Schema
+from deltalake import CommitProperties, DeltaTable, PostCommitHookProperties, Schema
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction, create_table_with_add_actions
 
 from lensspark import stores
+from lensspark.errors import InputError
 from lensspark.files import File
 from lensspark.storage.snapshot import (
     DELTA_LOG,
@@ -36,14 +37,15 @@ class Conflict(Exception):
 
 def prepare(base: Snapshot) -> str:
     """A prefix for new files, which no reader sees until they are committed."""
-    root = stores.any_path(base.location)
-    if base.format == "parquet":
-        (root / PRIVATE / "staging").mkdir(parents=True, exist_ok=True)
-        return new_prefix(f"{base.location}/{PRIVATE}/staging")
-    if base.schema is None:  # so that a killed first run's files never pass for a Parquet table
-        (root / DELTA_LOG).mkdir(parents=True, exist_ok=True)
-        (root / DELTA_LOG / PRIVATE).write_bytes(b"")
-    return new_prefix(base.location)
+    is_delta = base.format == "delta"
+    folder = f"{base.location}/{DELTA_LOG if is_delta else f'{PRIVATE}/staging'}"
+    try:
+        # A bucket has no empty folders, and with no log, a killed run would leave a Parquet table.
+        stores.any_path(folder).mkdir(parents=True, exist_ok=True)
+        (stores.any_path(folder) / PRIVATE).write_bytes(b"")
+    except PermissionError as error:
+        raise InputError(f"{base.location} cannot be written: {error}") from None
+    return new_prefix(base.location if is_delta else folder)
 
 
 def discard(location: str, prefix: str, but: Sequence[Written] = ()) -> None:
@@ -104,7 +106,8 @@ def _commit_parquet(
 def _commit_delta(
     base: Snapshot, schema: pa.Schema, added: Sequence[Written], removed: list[str], notes: Notes
 ) -> None:
-    now, columns, log = int(time.time() * 1000), Schema.from_arrow(schema), base.log
+    now, columns = int(time.time() * 1000), Schema.from_arrow(schema)
+    options = stores.delta_options(base.location)
     additions = [
         AddAction(file.name, file.size, {}, now, True, json.dumps({"numRecords": rows}))
         for file, rows in ((each.file, each.rows) for each in added)
@@ -115,8 +118,7 @@ def _commit_delta(
         return CommitProperties({"userMetadata": write_notes(version, notes)}, max_commit_retries=0)
 
     try:
-        if log is None or base.schema is None:
-            options = stores.delta_options(base.location)
+        if base.schema is None:
             create_table_with_add_actions(
                 base.location,
                 columns,
@@ -125,6 +127,7 @@ def _commit_delta(
                 commit_properties=strictly(0),
             )
             return
+        log = DeltaTable(base.location, base.revision.version, options)
         if new := [field for field in columns.fields if field.name not in base.schema.names]:
             log.alter.add_columns(new, commit_properties=strictly(log.version() + 1))
         log.create_write_transaction(

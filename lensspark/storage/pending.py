@@ -170,7 +170,7 @@ class Rule:
 
 def has_value(rows: pa.Table | pa.RecordBatch) -> Mask:
     """Whether each row holds pixels, a score, or a status that was judged from its pixels."""
-    return is_among(rows["status"], JUDGED) | np.asarray(_column(rows, "digest").is_valid())
+    return np.asarray(is_among(rows["status"], JUDGED) | _column(rows, "digest").is_valid())
 
 
 def _is_absent(offered: pa.Table) -> Mask:

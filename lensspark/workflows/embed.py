@@ -76,7 +76,7 @@ def _refuse_shared_ids(tables: list[Table]) -> None:
     ids = [table.stream(schema).keyed(["id"]) for table in tables]
 
     def shared(one: pa.Table, other: pa.Table) -> Batches:
-        return Lookup(other).join(one).select(["id"])[:1].to_batches()
+        yield from Lookup(other).join(one).select(["id"])[:1].to_batches()
 
     for (one, left), (other, right) in combinations(zip(tables, ids, strict=True), 2):
         if len(both := cogroup([left, right], shared, schema).gather()):

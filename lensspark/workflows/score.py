@@ -22,7 +22,7 @@ from lensspark.spark.outputs.opening import open_output
 from lensspark.spark.scoring.gpus import for_tasks, scored
 from lensspark.spark.scoring.rescoring import Rescoring
 from lensspark.spark.session import fit_batches
-from lensspark.spark.tables import FileTable, TableLike
+from lensspark.spark.tables import FileTable, Table, TableLike
 from lensspark.storage.schemas import SCORES
 from lensspark.workflows import DEFAULT_PIECE_GB
 from lensspark.workflows.summary import Summary, piece_bytes, returning_table
@@ -74,6 +74,42 @@ def run_score(
 score = returning_table(run_score)
 
 
+@plain_errors()
+def score_frame(
+    cutouts: DataFrame,
+    *,
+    model: ModelLike,
+    rotations: int = 4,
+    device: str | None = None,
+    precision: str | None = None,
+) -> DataFrame:
+    """A score row for each row of `cutouts`. It is lazy, like any transform, and writes nothing.
+
+    Args:
+        cutouts: Rows with `id` and `image`. Any `ra`, `dec`, `label` and `status` are passed on.
+        model, rotations, device, precision: As for `score`.
+
+    Returns:
+        The columns of a score table. A row that cannot be scored has a null `logit` and `score`,
+        and says why in `status` and `detail`.
+
+    Example:
+        `ls.score_frame(cutouts.where("mag < 22"), model="models/v1").where("score > 0.9")`
+    """
+    check_rotations(rotations)
+    loaded, table = load_model(model, device, precision), open_cutouts(cutouts, INPUT.names)
+    _check_fit(loaded, table)
+    source = {"source": table.name, "source_version": table.revision.version}
+    return scored(table.stream(INPUT), Scorer(for_tasks(loaded), rotations, source)).frame()
+
+
+def _check_fit(model: Model, table: Table) -> None:
+    layouts = sample_layouts(table)
+    check_fit(model, layouts, str(table))
+    if layouts and not isinstance(table, FileTable):
+        fit_batches(layouts[0].nbytes)
+
+
 # Ingestion is imported where it is needed: astropy loads more slowly than a small table scores.
 def _is_one_table(sources: Sequence[TableLike]) -> bool:
     if len(sources) == 1 and is_table(sources[0]):
@@ -107,10 +143,7 @@ def score_table(
         # A DataFrame may be an old version or a part of its table, so it removes nothing.
         rescoring = Rescoring(table, scorer, output, removes=not isinstance(source, DataFrame))
         if not rescoring.is_done():
-            layouts = sample_layouts(table.only(skipped, invert=True))
-            check_fit(model, layouts, str(table))
-            if layouts and not isinstance(table, FileTable):
-                fit_batches(layouts[0].nbytes)
+            _check_fit(model, table.only(skipped, invert=True))
             rescoring.run(skipped, piece)
 
     rows = table.snapshot.rows if isinstance(table, FileTable) else None

@@ -65,6 +65,7 @@ def _environment(folder):
     env = os.environ | LOOPBACK | {"SPARK_MASTER_OPTS": "-Dspark.master.rest.enabled=false"}
     env |= dict.fromkeys(["PYSPARK_PYTHON", "PYSPARK_DRIVER_PYTHON"], str(python))
     env.pop("PYTHONPATH", None)
+    env["AWS_ENDPOINT_URL"] = f"http://127.0.0.1:{free_port()}"  # so that no fault can reach Amazon
     line = [python, "-c", "import lensspark"]
     absent = subprocess.run(line, cwd=folder, env=env, capture_output=True)
     assert b"No module named 'lensspark'" in absent.stderr

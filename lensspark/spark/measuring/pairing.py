@@ -44,7 +44,9 @@ def compare_rankings(rankings: Sequence[Ranking], ratio: float | None) -> Compar
         )
         tasks = rows.reduce(partial(_count_non_lenses, thresholds=thresholds))
     slots, pairs = zip(*tasks, strict=True)
-    counts = list(map(Counts, thresholds, lenses_at, map(sum, zip(*slots, strict=True))))
+    counts = list(
+        map(Counts, thresholds, lenses_at, (reduce(add, side) for side in zip(*slots, strict=True)))
+    )
     lens_pairs = Pairs.of(thresholds, lenses)
     return Comparison(counts, lens_pairs, reduce(add, pairs), ratio, census.left_out)
 

@@ -113,7 +113,7 @@ class DirectOutput(Output):
         schema = edits.schema.append(FILE)
 
         def step(stored: pa.Table, edits: pa.Table) -> Batches:
-            return assemble(schema, Lookup(edits, KEY.name).join(stored)).to_batches()
+            yield from assemble(schema, Lookup(edits, KEY.name).join(stored)).to_batches()
 
         return cogroup([keys, edits], step, schema)
 

@@ -20,7 +20,8 @@ from lensspark.storage.pending import IF_ABSENT, Action
 from lensspark.storage.snapshot import Notes, write_notes
 
 _NOTES = "spark.databricks.delta.commitInfo.userMetadata"
-_SKIPS_EMPTY_COMMITS = "spark.databricks.delta.skipRecordingEmptyCommits"
+_CHECKS_RETENTION = "spark.databricks.delta.retentionDurationCheck.enabled"
+_SKIPS_EMPTY = "spark.databricks.delta.skipRecordingEmptyCommits"
 _TAKEN = "another writer has added this row"
 _CONFLICT = re.compile(
     rf"DELTA_CONCURRENT|DELTA_\w+_CHANGED|ALREADY_EXISTS|DELTA_PATH_EXISTS|{_TAKEN} SQLSTATE"
@@ -45,7 +46,8 @@ class MergingOutput(Output):
                 get_session().sql(f"OPTIMIZE {self.location.delta_sql}").collect()
         if self.format == "delta" and keep_days is not None:
             vacuum = f"VACUUM {self.location.delta_sql} LITE RETAIN {keep_days * 24:f} HOURS"
-            get_session().sql(vacuum).collect()
+            with _setting({_CHECKS_RETENTION: "false"}):
+                get_session().sql(vacuum).collect()
 
     @contextmanager
     def _staging(
@@ -73,7 +75,7 @@ class MergingOutput(Output):
         if (now and now.revision.state) != self.revision.state:
             raise Conflict
         version = now.revision.version + 1 if now and now.revision.version is not None else 0
-        with _conflicts(), _noting(write_notes(version, notes)):
+        with _conflicts(), _setting({_NOTES: write_notes(version, notes), _SKIPS_EMPTY: "false"}):
             if now is None:
                 writer = rows.drop(IF_ABSENT.name).write.format(self.format)
                 (writer.saveAsTable if self.location.is_name else writer.save)(self.location.uri)
@@ -118,11 +120,11 @@ def _conflicts() -> Iterator[None]:
 
 
 @contextmanager
-def _noting(text: str) -> Iterator[None]:
-    """Serverless Databricks refuses these settings, so its reruns compare rows."""
+def _setting(values: dict[str, str]) -> Iterator[None]:
+    """Serverless Databricks refuses these, so its reruns compare rows, and it keeps 7 days."""
     conf = get_session().conf
     with ExitStack() as stack:
-        for name, value in {_NOTES: text, _SKIPS_EMPTY_COMMITS: "false"}.items():
+        for name, value in values.items():
             with suppress(PySparkException):
                 before = conf.get(name, None)
                 conf.set(name, value)

@@ -53,8 +53,8 @@ class Pending:
         """The least by id of the rows that have this value."""
         schema = pa.schema([each for each in self.rows.schema if not pa.types.is_nested(each.type)])
         rows = self.rows.where(column, [value]).select(schema)
-        firsts = rows.reduce(lambda batches: [b.sort_by("id")[:1].to_pylist() for b in batches])
-        return min((row for task in firsts for b in task for row in b), key=lambda r: r["id"] or "")
+        firsts = rows.map(lambda batch: batch.sort_by("id")[:1], schema).gather()
+        return dict(firsts.sort_by("id").to_pylist()[0])
 
     def pieces(
         self, groups: Sequence[Collection[Any]], read: Callable[[Any, Stream], Sequence[Stream]]

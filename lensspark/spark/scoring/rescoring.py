@@ -103,14 +103,20 @@ class Rescoring:
     def _compare(
         self, table: Table, settled: Collection[str], removes: bool
     ) -> AbstractContextManager[Pending]:
-        scores, settings = self._output.location.text, self._scorer.settings
+        scores, settings = self._output.stored, self._scorer.settings
         if self._stored_sources:
-            keys = table.true_digests(_OFFERED, settled)
-            has_labels = bool(table.stream(cutout_columns("label")).count("label").keys() - {None})
+            keys = table.stream(_OFFERED, LIGHT_EFFORT, settled)
+            labels = table.stream(cutout_columns("label"), LIGHT_EFFORT).count("label")
+            has_labels = bool(labels.keys() - {None})
         else:  # There is no digest to compare with, so none is worked out.
-            keys, has_labels = table.stream(_OFFERED.remove(_OFFERED.names.index("digest"))), False
+            listed = pa.schema(field for field in _OFFERED if field.name != "digest")
+            keys, has_labels = table.stream(listed, LIGHT_EFFORT), False
         schema = pa.schema([*_OFFERED, *map(SCORES.field, (*settings, *_SOURCE))])
-        own = [source for source in self._stored_sources if came_from(table, *source, scores)]
+        own = [
+            source
+            for source in self._stored_sources
+            if scores and came_from(table, *source, scores)
+        ]
         offer = _Offer(table.name, self._link, own, settled, has_labels)
         rule = Rule(("label", *_SOURCE), {"label"}, list(settings), removes, FILE.name)
         return find_pending(keys.select(schema, **settings), self._output, SCORES, rule, offer.mark)
@@ -137,7 +143,7 @@ class Rescoring:
     def _write(self, pieces: Sequence[Piece], done: int, is_alone: bool, is_mirror: bool) -> None:
         """Commit, keeping the notes of other sources unless a stored row changes."""
         before, state = self._output.tally.total, self._table.revision.state
-        others = self._output.revision.notes.get(self._model, {})
+        others: Notes = self._output.revision.notes.get(self._model, {})
         if any(piece.edits for piece in pieces):
             others = {}
         elif any(piece.rows for piece in pieces):

@@ -1,5 +1,6 @@
 """Finding again the table that a score came from, though either may have moved."""
 
+import math
 import posixpath
 from collections.abc import Iterator
 
@@ -14,24 +15,35 @@ def link_to(table: Table, scores: str) -> str | None:
         return None
     is_relative = _root(table.name) is not None and _root(table.name) == _root(scores)
     path = posixpath.relpath(f"/{table.name}", f"/{scores}") if is_relative else table.name
-    return f"{path}#{table.uuid}"
+    return f"{path}#{table.birth.uuid}"
 
 
 def find_source(source: str | None, link: str | None, scores: str | None) -> Table | None:
     """The table that rows of the score table `scores` name, if it is still there."""
     uuid = link and link.rpartition("#")[2]
     found = (find_table(locate(place)) for place in _places(source, link, scores))
-    return next((table for table in found if table and uuid in (None, table.uuid)), None)
+    return next((table for table in found if table and uuid in (None, table.birth.uuid)), None)
 
 
-def came_from(table: Table, source: str | None, link: str | None, scores: str) -> bool:
+def came_from(table: Table, source: str | None, link: str | None, scores: Table) -> bool:
     """Whether `table` is the very one that these rows name: not a copy, nor a successor."""
     if table.name is None or link is None:
-        return source is not None and source == table.name
-    if link == link_to(table, scores) or link.rpartition("#")[2] != table.uuid:
-        return link == link_to(table, scores)
-    found = find_source(source, link, scores)
-    return found.name == table.name if found else bool(table.uuid)
+        return source is not None and source == table.name and table.birth.time <= _unlinked(scores)
+    if link == link_to(table, str(scores)):
+        return True
+    if link.rpartition("#")[2] != table.birth.uuid:
+        return False
+    found = find_source(source, link, scores.name)
+    return found.name == table.name if found else bool(table.birth.uuid)
+
+
+def _unlinked(scores: Table) -> float:
+    """When rows with no link, as lensspark 0.1.0 wrote them, can last have been added."""
+    for commit in scores.history():
+        is_ours = "lensspark" in (commit.get("userMetadata") or "")
+        if not is_ours and commit.get("operation", "").startswith(("WRITE", "CREATE")):
+            return float(commit["timestamp"])
+    return math.inf
 
 
 def _places(source: str | None, link: str | None, scores: str | None) -> Iterator[str]:

@@ -1,9 +1,9 @@
 """What every kind of table offers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from os import PathLike
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 import pyarrow as pa
@@ -17,6 +17,13 @@ TableLike: TypeAlias = DataFrame | str | PathLike[str]
 
 # The DataFrames that the verbs returned, so that passing one on keeps the direct read.
 ORIGINS: WeakKeyDictionary[DataFrame, "Table"] = WeakKeyDictionary()
+
+
+class Birth(NamedTuple):
+    """Delta's id for a table, which a move keeps, and when it was made, in milliseconds."""
+
+    uuid: str = ""
+    time: int = 0
 
 
 class Table(ABC):
@@ -35,8 +42,11 @@ class Table(ABC):
 
     @property
     @abstractmethod
-    def uuid(self) -> str:
-        """Delta's id for the table, which a move keeps. Empty if it is not Delta."""
+    def birth(self) -> Birth: ...
+
+    @abstractmethod
+    def history(self) -> Iterable[Mapping[str, Any]]:
+        """Delta's commits, newest first, with each `timestamp` in milliseconds."""
 
     @abstractmethod
     def file_sizes(self) -> dict[str, int]:
@@ -47,12 +57,13 @@ class Table(ABC):
         """All the columns, as they are stored."""
 
     @abstractmethod
-    def stream(self, schema: pa.Schema, effort: float = 1) -> Stream:
-        """The rows, in the workers. `effort` is as for `Stream.spread`."""
+    def stream(
+        self, schema: pa.Schema, effort: float = 1, settled: Collection[str] | None = None
+    ) -> Stream:
+        """The rows, in the workers. `effort` is as for `Stream.spread`.
 
-    @abstractmethod
-    def true_digests(self, schema: pa.Schema, settled: Collection[str]) -> Stream:
-        """As `stream`, hashing any pixels that may have been edited, except in `settled` files."""
+        Given `settled`, each `digest` outside those files is true even if its pixels were edited.
+        """
 
     @abstractmethod
     def take(self, keys: Stream, count: int, schema: pa.Schema, effort: float = 1) -> Stream:

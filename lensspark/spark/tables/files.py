@@ -1,9 +1,10 @@
 """A table that Python workers read for themselves."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
+from typing import Any
 
 import pyarrow as pa
 from pyspark.sql import DataFrame
@@ -15,8 +16,8 @@ from lensspark.errors import Status, UnreadableFile
 from lensspark.files import File
 from lensspark.spark.locations import locate
 from lensspark.spark.session import get_session
-from lensspark.spark.stream import LIGHT_EFFORT, Stream, cogroup
-from lensspark.spark.tables.base import Table
+from lensspark.spark.stream import Stream, cogroup
+from lensspark.spark.tables.base import Birth, Table
 from lensspark.spark.tables.frames import literal_path
 from lensspark.storage.reading import Span, divide, read_spans
 from lensspark.storage.schemas import CUTOUTS, FILE, KEY, assemble
@@ -37,8 +38,12 @@ class FileTable(Table):
         self.nbytes = sum(file.size for file in self.files)
 
     @property
-    def uuid(self) -> str:
-        return str(self.snapshot.log.metadata().id) if self.snapshot.log else ""
+    def birth(self) -> Birth:
+        stated = self.snapshot.log and self.snapshot.log.metadata()
+        return Birth(str(stated.id), stated.created_time or 0) if stated else Birth()
+
+    def history(self) -> Iterable[Mapping[str, Any]]:
+        return self.snapshot.log.history() if self.snapshot.log else ()
 
     def file_sizes(self) -> dict[str, int]:
         return {file.path: file.size for file in self.files}
@@ -51,10 +56,11 @@ class FileTable(Table):
         paths = [literal_path(uri + file.path.removeprefix(root)) for file in self.files]
         return get_session().read.schema(schema).parquet(*paths)
 
-    def stream(self, schema: pa.Schema, effort: float = 1) -> Stream:
-        return self._spread(partial(read_spans, schema=schema), schema, effort)
-
-    def true_digests(self, schema: pa.Schema, settled: Collection[str]) -> Stream:
+    def stream(
+        self, schema: pa.Schema, effort: float = 1, settled: Collection[str] | None = None
+    ) -> Stream:
+        if settled is None:
+            return self._spread(partial(read_spans, schema=schema), schema, effort)
         doubted = {file for file in self.files if not (is_sealed(file) or file.path in settled)}
         with_pixels = schema.append(CUTOUTS.field("image"))
 
@@ -63,7 +69,7 @@ class FileTable(Table):
                 rows = read_spans(list(run), with_pixels if is_doubted else schema)
                 yield from map(partial(assemble, schema), rows)
 
-        return self._spread(read, schema, LIGHT_EFFORT)
+        return self._spread(read, schema, effort)
 
     def take(self, keys: Stream, count: int, schema: pa.Schema, effort: float = 1) -> Stream:
         def read(file: File, keys: pa.Table) -> Batches:

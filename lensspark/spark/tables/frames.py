@@ -1,10 +1,11 @@
 """A table that Spark reads."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
+from typing import Any
 
 import pyarrow as pa
 from pyspark.errors import AnalysisException
@@ -19,7 +20,7 @@ from lensspark.imaging.arrow import IMAGE, LAYOUT
 from lensspark.spark.locations import Location
 from lensspark.spark.session import get_session
 from lensspark.spark.stream import Stream, arrow_schema
-from lensspark.spark.tables.base import Table
+from lensspark.spark.tables.base import Birth, Table
 from lensspark.storage.reading import null_status_is_ok
 from lensspark.storage.schemas import FILE, assemble, cutout_columns
 from lensspark.storage.snapshot import Revision
@@ -39,12 +40,14 @@ class FrameTable(Table):
         self.schema = arrow_schema(self.frame())
 
     @cached_property
-    def uuid(self) -> str:
+    def birth(self) -> Birth:
         if self._location is None or self.revision.version is None:
-            return ""
-        return str(
-            get_session().sql(f"DESCRIBE DETAIL {self._location.delta_sql}").take(1)[0]["id"]
-        )
+            return Birth()
+        detail = get_session().sql(f"DESCRIBE DETAIL {self._location.delta_sql}")
+        return Birth(*detail.select("id", F.unix_millis("createdAt")).collect()[0])
+
+    def history(self) -> Iterable[Mapping[str, Any]]:
+        return describe_history(self._location) if self._location else ()
 
     def file_sizes(self) -> dict[str, int]:
         if self.name is None:
@@ -54,11 +57,10 @@ class FrameTable(Table):
     def frame(self) -> DataFrame:
         return self._frame.drop(FILE.name, _BYTES.name)
 
-    def stream(self, schema: pa.Schema, effort: float = 1) -> Stream:
+    def stream(
+        self, schema: pa.Schema, effort: float = 1, settled: Collection[str] | None = None
+    ) -> Stream:
         return _stream(self._select(schema), schema)
-
-    def true_digests(self, schema: pa.Schema, settled: Collection[str]) -> Stream:
-        return self.stream(schema)
 
     def take(self, keys: Stream, count: int, schema: pa.Schema, effort: float = 1) -> Stream:
         rows = self._select(cutout_columns("id", "status", "image", "digest"))
@@ -129,6 +131,17 @@ class FrameTable(Table):
                 continue
             columns.append(column.cast(kind).alias(field.name))
         return frame.select(*columns)
+
+
+def describe_history(location: Location, limit: int = 100_000) -> list[dict[str, Any]]:
+    """As `Table.history`. Empty if it is not a Delta table, or the session has no Delta."""
+    with suppress(AnalysisException):
+        commits = get_session().sql(f"DESCRIBE HISTORY {location.delta_sql} LIMIT {limit}")
+        return [
+            r.asDict()
+            for r in commits.withColumn("timestamp", F.unix_millis("timestamp")).collect()
+        ]
+    return []
 
 
 def _stream(rows: DataFrame, schema: pa.Schema) -> Stream:

@@ -10,7 +10,7 @@ from lensspark.spark.locations import Location, locate
 from lensspark.spark.session import get_session
 from lensspark.spark.tables.base import ORIGINS, Table, TableLike
 from lensspark.spark.tables.files import FileTable
-from lensspark.spark.tables.frames import FrameTable, literal_path
+from lensspark.spark.tables.frames import FrameTable, describe_history, literal_path
 from lensspark.storage.snapshot import Revision, read_snapshot
 
 _RECENT_COMMITS = 20
@@ -33,12 +33,7 @@ def find_table(location: Location, columns: Collection[str] | None = None) -> Ta
         partitions = set(snapshot.partition_columns)
         if snapshot.is_plain and not (partitions if columns is None else partitions & set(columns)):
             return FileTable(snapshot)
-    spark = get_session()
-    try:
-        history = spark.sql(f"DESCRIBE HISTORY {location.delta_sql} LIMIT {_RECENT_COMMITS}")
-        commits = [row.asDict() for row in history.collect()]
-    except AnalysisException:  # not a Delta table, or a session without Delta
-        commits = []
+    spark, commits = get_session(), describe_history(location, _RECENT_COMMITS)
     if commits or (location.is_direct and snapshot and snapshot.format == "delta"):
         revision = Revision.of(commits) if commits else Revision()
         reader = spark.read.format("delta").option("versionAsOf", revision.version)
