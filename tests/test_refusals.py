@@ -31,6 +31,7 @@ REFUSED = {
     TILES: "--size",
     "simulate --survey kdis --count 9000 --out new": "did you mean 'kids'",
     f"{MOCKS} --count 0": "at least 1",
+    f"{MOCKS} --count 1000000000000": "at most 100,000,000",
     f"{MOCKS} --set psf.fhwm=1": "did you mean 'fwhm'",
     f"{MOCKS} --out cutouts": "other cutouts",
     f"{MOCKS} --onto absent": "absent is not",
