@@ -6,6 +6,8 @@ from typing import Literal, Self
 
 from lensspark.errors import InputError, Status, Unusable
 
+MAX_PIXELS = 4096
+MAX_ARCSECONDS = 3600
 _ARCSECONDS = {"arcsec": 1, '"': 1, "″": 1, "arcmin": 60, "'": 60, "′": 60}
 _NUMBER_AND_UNIT = re.compile(r"(\d+\.?\d*|\.\d+)\s*(.*)")
 
@@ -14,6 +16,13 @@ _NUMBER_AND_UNIT = re.compile(r"(\d+\.?\d*|\.\d+)\s*(.*)")
 class Size:
     value: float
     unit: Literal["px", "arcsec"]
+
+    def __post_init__(self) -> None:
+        if self.value > (MAX_PIXELS if self.unit == "px" else MAX_ARCSECONDS):
+            raise InputError(
+                f"size {self} is over the limit of {MAX_PIXELS:,} px or {MAX_ARCSECONDS:,} arcsec; "
+                "give a smaller --size"
+            )
 
     @classmethod
     def parse(cls, size: "int | str | Size") -> Self:
@@ -38,7 +47,14 @@ class Size:
                 Status.WRONG_SCALE,
                 f"the image states no pixel scale to measure {self} by; give --size in pixels",
             )
-        return max(1, round(self.value / pixel_scale))
+        side = max(1, round(self.value / pixel_scale))
+        if side > MAX_PIXELS:
+            raise Unusable(
+                Status.WRONG_SHAPE,
+                f"size {self} is {side:,} px at {pixel_scale}″ per pixel, over the limit of "
+                f"{MAX_PIXELS:,} px; give a smaller --size",
+            )
+        return side
 
     def __str__(self) -> str:
         return f"{self.value:.12g}{self.unit}"

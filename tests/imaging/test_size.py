@@ -24,3 +24,16 @@ def test_only_an_angle_needs_a_scale():
     assert Size.parse(41).pixels(None) == 41
     with pytest.raises(Unusable, match="in pixels"):
         Size.parse("10arcsec").pixels(None)
+
+
+@pytest.mark.parametrize("text", [100000, 4097, "100000arcsec", "61arcmin"])
+def test_a_huge_size_is_refused_with_the_limit(text):
+    with pytest.raises(InputError, match="over the limit of 4,096 px or 3,600 arcsec"):
+        Size.parse(text)
+
+
+def test_an_angle_is_refused_where_it_spans_too_many_pixels():
+    size = Size.parse("1000arcsec")
+    assert size.pixels(0.25) == 4000
+    with pytest.raises(Unusable, match=r"10,000 px at 0\.1″ per pixel, over the limit of 4,096"):
+        size.pixels(0.1)
