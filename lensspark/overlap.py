@@ -11,6 +11,9 @@ Result = TypeVar("Result")
 
 def map_ahead(function: Callable[[T], Result], items: Iterable[T], ahead: int) -> Iterator[Result]:
     """`map`, with up to `ahead` further results under way. `Executor.map` would start them all."""
+    if not ahead:
+        yield from map(function, items)
+        return
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(ahead) as threads:
         for item in items:

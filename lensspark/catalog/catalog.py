@@ -25,7 +25,7 @@ from lensspark.catalog.formats.table import Piece, Table
 from lensspark.catalog.formats.text import open_text
 from lensspark.catalog.storable import legal_name, storable, storable_type
 from lensspark.errors import InputError
-from lensspark.files import File, find_files
+from lensspark.files import File, find_files, is_transient
 
 _OPENERS: dict[str, Callable[[File, Given], Table]] = {
     **dict.fromkeys([".csv", ".tsv", ".csv.gz", ".tsv.gz"], open_text),
@@ -160,6 +160,8 @@ def _naming(file: File) -> Iterator[None]:
     except UnicodeError:
         raise InputError(f"{file.path} is not UTF-8 or UTF-16; save it as CSV UTF-8") from None
     except (OSError, EOFError, ValueError, csv.Error, zlib.error, pa.ArrowException) as error:
+        if is_transient(error):
+            raise
         raise InputError(
             f"{file.path} cannot be read ({error}); check that it is whole, and is what its "
             "suffix says"

@@ -5,6 +5,7 @@ Each value describes itself, so petastorm's pickled schema is never opened.
 
 import math
 from io import BytesIO
+from typing import IO
 from zipfile import ZipFile
 
 from numpy.lib import format as npy
@@ -12,7 +13,7 @@ from numpy.lib import format as npy
 from lensspark.errors import Status, Unusable
 from lensspark.files import File
 from lensspark.imaging.cutouts import Pixels
-from lensspark.imaging.pictures import Picture
+from lensspark.imaging.pictures import Picture, read_npy_header
 from lensspark.imaging.reading import reading
 from lensspark.imaging.stamps import MAX_STAMP_BYTES
 
@@ -29,18 +30,26 @@ def decode(value: bytes) -> Pixels:
 def _decode(value: bytes) -> Pixels:
     stream = BytesIO(value)
     if value.startswith(npy.MAGIC_PREFIX):
-        return npy.read_array(stream, allow_pickle=False)
+        return _read_npy(stream, len(value))
     if value.startswith(b"PK"):
         with ZipFile(stream) as archive:
             if len(entries := archive.infolist()) != 1:
                 raise ValueError(f"it holds {len(entries)} arrays, not one")
             _check_size(entries[0].file_size)
-            return npy.read_array(archive.open(entries[0]), allow_pickle=False)
+            return _read_npy(archive.open(entries[0]), entries[0].file_size)
     if not value.startswith((b"\x89PNG", b"\xff\xd8")):
         raise ValueError("it is not a NumPy array, a PNG or a JPEG")
     picture = Picture(stream)
     _check_size(math.prod(picture.shape) * picture.itemsize)
     return picture.pixels
+
+
+def _read_npy(stream: IO[bytes], nbytes: int) -> Pixels:
+    shape, dtype = read_npy_header(stream)
+    if math.prod(shape) * dtype.itemsize > nbytes:  # NumPy would first find the memory for it.
+        raise EOFError(f"it is too short for its shape, {shape}")
+    stream.seek(0)
+    return npy.read_array(stream, allow_pickle=False)
 
 
 def _check_size(nbytes: int) -> None:

@@ -1,23 +1,21 @@
 """The science images in a FITS file, and what their headers state."""
 
-import gzip
 import math
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cached_property
 from typing import IO, Any, cast
 
 from astropy import units
 from astropy.io import fits
-from fsspec import url_to_fs
 
 from lensspark.files import File
 from lensspark.imaging.bands import COMMON_BANDS, band_key, is_auxiliary
 from lensspark.imaging.cutouts import Pixels
+from lensspark.imaging.hdus import BLOCK_BYTES, end_of, whole_hdus
 
-STREAMING_BYTES = 8 * 2**20
-_BLOCK_BYTES = 2880
+_MAX_COMPRESSION_TILE_PIXELS = 2**30
+_DESCRIPTOR_BYTES = 8
 _SCIENCE_SUFFIX = re.compile(r"[-_](FLUX|BGSUB|SCI|IMAGE)$", re.IGNORECASE)
 _BAND_KEYWORDS = ("BAND", "FILTER", "FILTNAME", "FILT_ID")
 _ZERO_POINT_KEYWORDS = ("MAGZERO", "MAGZP", "MAGZPT", "PHOTZP", "ZEROPT", "ZEROPNT", "ZP")
@@ -91,40 +89,31 @@ class FitsImage:
         return (header[key] for header in headers for key in keywords if key in header)
 
 
-def is_gzipped(file: File) -> bool:
-    return file.name.lower().endswith(".gz")
-
-
-@contextmanager
-def open_unzipped(file: File, read_ahead: int = STREAMING_BYTES) -> Iterator[IO[bytes]]:
-    """A file's FITS bytes. An object store is asked for `read_ahead` bytes beyond each read."""
-    filesystem, path = url_to_fs(file.path)
-    with filesystem.open(path, "rb", block_size=read_ahead) as stream:
-        yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if is_gzipped(file) else stream
-
-
-def read_hdus(stream: IO[bytes]) -> fits.HDUList:
-    """The HDUs in a stream, each parsed when it is first reached."""
-    return fits.open(stream, memmap=False, lazy_load_hdus=True)
-
-
 def science_images(file: File, stream: IO[bytes]) -> Iterator[FitsImage]:
     """The images that are not PSFs, noise maps or masks. Raises EOFError for a truncated file."""
-    size = None if is_gzipped(file) else file.size  # gzip notices its own truncation.
-    hdus = read_hdus(stream)
     end = 0
-    for number, hdu in enumerate(hdus):
-        place = hdu.fileinfo()
-        end = place["datLoc"] + place["datSpan"]
-        # Some writers leave out the padding of the last block, which harms no pixel.
-        padding = 0 if isinstance(hdu, fits.CompImageHDU) else -hdu.size % _BLOCK_BYTES
-        if size is not None and size < end - padding:
-            raise EOFError(f"it is truncated, at {size:,} of {end:,} bytes")
+    for number, hdu in enumerate(whole_hdus(file, stream)):
+        if number == 0:
+            primary = hdu.header
+        end = end_of(hdu)
         is_image = hdu.is_image and len(hdu.shape) >= 2 and all(hdu.shape)
         if is_image and not is_auxiliary(hdu.name):
-            yield FitsImage(hdu, number, hdus[0].header)
-    if size is not None and size > end and size % _BLOCK_BYTES:
+            if isinstance(hdu, fits.CompImageHDU):
+                _check_compressed_shape(hdu)
+            yield FitsImage(hdu, number, primary)
+    if not file.is_gzipped and file.size > end and file.size % BLOCK_BYTES:
         raise EOFError("it is truncated within a header")
+
+
+def _check_compressed_shape(hdu: fits.CompImageHDU) -> None:
+    """However well the pixels compress, each compression tile takes a row of the HDU's table."""
+    sides = [(int(side), int(step)) for side, step in zip(hdu.shape, hdu.tile_shape, strict=True)]
+    count = math.prod(-(-side // step) for side, step in sides)
+    if (
+        count * _DESCRIPTOR_BYTES > hdu.fileinfo()["datSpan"]
+        or math.prod(map(min, sides)) > _MAX_COMPRESSION_TILE_PIXELS
+    ):
+        raise ValueError(f"its header claims {hdu.shape} pixels, more than its data can hold")
 
 
 def _determinant(header: fits.Header, matrix: str, diagonal: float) -> float:

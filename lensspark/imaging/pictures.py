@@ -1,7 +1,7 @@
 """Images with no header to speak of: PNG, JPEG and .npy."""
 
 from functools import cached_property
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import PIL.Image
@@ -12,6 +12,13 @@ from lensspark.files import File
 from lensspark.imaging.cutouts import Pixels
 
 _MAX_BANDS = 12
+
+
+def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+    is_first_version = npy.read_magic(stream) == (1, 0)
+    read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
+    shape, _, dtype = read_header(stream)
+    return shape, dtype
 
 
 class _Headerless:
@@ -43,9 +50,7 @@ class NumpyArray(_Headerless):
 
     def __init__(self, file: File, stream: IO[bytes]) -> None:
         self._stream = stream
-        is_first_version = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        shape, _, dtype = read_header(stream)
+        shape, dtype = read_npy_header(stream)
         if dtype.kind not in "fiu":
             raise ValueError(f"it holds {dtype} values, not real numbers")
         self.itemsize = dtype.itemsize

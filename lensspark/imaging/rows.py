@@ -1,17 +1,22 @@
 """Reading a large FITS image a strip of rows at a time, from the first row to the last."""
 
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from functools import partial
-from typing import IO, Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
+import pyarrow as pa
 from astropy.io import fits
 
 from lensspark.files import File
+from lensspark.files.streams import RANGES_IN_FLIGHT
 from lensspark.imaging.cutouts import Pixels
-from lensspark.imaging.fits import STREAMING_BYTES, FitsImage, is_gzipped, open_unzipped, read_hdus
+from lensspark.imaging.fits import FitsImage
+from lensspark.imaging.hdus import open_fits_bytes, read_hdus
+from lensspark.imaging.reading import reading
+from lensspark.overlap import map_ahead
 
 _SCALING_DEFAULTS = {"BSCALE": 1, "BZERO": 0, "BLANK": None}
 
@@ -56,104 +61,75 @@ class StoredPlane:
         return np.dtype(name).newbyteorder(">")
 
 
-class Rows(Protocol):
-    def between(self, top: int, bottom: int) -> Pixels:
-        """Whole rows `top` to `bottom - 1`, shaped (y, x). Neither may fall from call to call."""
+class RowReader(ExitStack):
+    """Reads the planes of one tile, and on exit closes their files and stops fetching."""
 
-
-class RowReaders(ExitStack):
-    """Opens the planes of one tile, each file once, and closes them on exit."""
-
-    def __init__(self, shape: tuple[int, int], strip_rows: int) -> None:
+    def __init__(self, width: int) -> None:
         super().__init__()
-        self._shape = shape
-        self._strip_rows = strip_rows
-        self._streams: dict[File | StoredPlane, IO[bytes]] = {}
-        self._hdus: dict[IO[bytes], fits.HDUList] = {}
+        self._width = width
+        self._compressed: dict[File, fits.HDUList] = {}
 
-    def open(self, plane: StoredPlane) -> Rows:
-        stream = self._stream(plane)
+    def step(self, plane: StoredPlane) -> int:
+        """Strips that start and end at multiples of this decompress no pixel twice."""
+        with reading(plane.file):
+            return int(self._compressed_hdu(plane).tile_shape[-2]) if plane.offset is None else 1
+
+    def read(self, plane: StoredPlane, strips: Sequence[range]) -> Iterator[Pixels]:
+        """The whole rows in each of `strips`, which must be in order, shaped (y, x).
+
+        Raises:
+            Unusable: If the file cannot be read.
+        """
+        pixels = self.enter_context(closing(self._read(plane, strips)))
+        for _ in strips:
+            with reading(plane.file):
+                strip = next(pixels)
+            yield strip
+
+    def _read(self, plane: StoredPlane, strips: Sequence[range]) -> Generator[Pixels, None, None]:
         if plane.offset is None:
-            if stream not in self._hdus:
-                stream.seek(0)
-                self._hdus[stream] = read_hdus(stream)
-            hdu = self._hdus[stream][plane.hdu]
-            return _ForwardRows(partial(_decompress_rows, hdu, plane.index), hdu.tile_shape[-2])
-        if plane.file.is_local and not plane.scaling and not is_gzipped(plane.file):
-            return _MappedRows(stream, plane.offset, plane.dtype, self._shape, self._strip_rows)
-        return _ForwardRows(partial(_read_rows, stream, plane.offset, plane, self._shape[1]))
+            hdu = self._compressed_hdu(plane)
+            index = tuple(map(int, np.unravel_index(plane.index, hdu.shape[:-2])))
+            yield from (hdu.section[(*index, slice(rows.start, rows.stop))] for rows in strips)
+            return
+        row_bytes = self._width * plane.dtype.itemsize
+        spans = [(plane.offset + rows.start * row_bytes, len(rows) * row_bytes) for rows in strips]
+        for rows, stored in zip(strips, _read_spans(plane.file, spans), strict=True):
+            if len(stored) < len(rows) * row_bytes:
+                raise EOFError(f"it is truncated before row {rows.stop}")
+            values = _scale(stored, plane) if plane.scaling else np.frombuffer(stored, plane.dtype)
+            yield values.reshape(len(rows), self._width)
 
-    def _stream(self, plane: StoredPlane) -> IO[bytes]:
-        # gzip seeks backwards by starting again, so its planes cannot take turns on one stream.
-        key = plane if is_gzipped(plane.file) else plane.file
-        if key not in self._streams:
-            reads_in_pieces = plane.offset is None or is_gzipped(plane.file)
-            read_ahead = STREAMING_BYTES if reads_in_pieces else 1
-            self._streams[key] = self.enter_context(open_unzipped(plane.file, read_ahead))
-        return self._streams[key]
-
-
-class _MappedRows:
-    """Maps one strip at a time, since every mapped page that was touched counts as memory used."""
-
-    def __init__(
-        self,
-        stream: IO[bytes],
-        offset: int,
-        dtype: np.dtype[Any],
-        shape: tuple[int, int],
-        strip_rows: int,
-    ) -> None:
-        self._map = partial(np.memmap, stream, dtype, "r")
-        self._offset = offset
-        self._height, self._width = shape
-        self._strip_rows = strip_rows
-        self._top = 0
-        self._strip: Pixels = np.empty((0, self._width), dtype)
-
-    def between(self, top: int, bottom: int) -> Pixels:
-        if bottom > self._top + len(self._strip):
-            offset = self._offset + top * self._width * self._strip.itemsize
-            shape = (min(self._strip_rows, self._height - top), self._width)
-            # A plain array is several times cheaper to slice than a memmap.
-            self._top, self._strip = top, np.asarray(self._map(offset, shape))
-        return self._strip[top - self._top : bottom - self._top]
+    def _compressed_hdu(self, plane: StoredPlane) -> fits.CompImageHDU:
+        if plane.file not in self._compressed:
+            stream = self.enter_context(open_fits_bytes(plane.file))
+            self._compressed[plane.file] = read_hdus(stream)
+        return self._compressed[plane.file][plane.hdu]
 
 
-class _ForwardRows:
-    """Reads no row twice, keeping those that strips share. Reads end at multiples of `step`."""
-
-    def __init__(self, read: Callable[[int, int], Pixels], step: int = 1) -> None:
-        self._read = read
-        self._step = step
-        self._top = 0
-        self._strip: Pixels = np.empty((0, 0))
-
-    def between(self, top: int, bottom: int) -> Pixels:
-        end = self._top + len(self._strip)
-        if bottom > end:
-            shared = self._strip[top - self._top :]
-            fresh = self._read(max(top, end), bottom + -bottom % self._step)
-            self._top, self._strip = top, np.concatenate([shared, fresh]) if len(shared) else fresh
-        return self._strip[top - self._top : bottom - self._top]
+def strips_ahead(file: File) -> int:
+    """How many strips of a plane are fetched while one is in use. A disk's are only mapped."""
+    return 0 if file.is_local else RANGES_IN_FLIGHT
 
 
-def _decompress_rows(hdu: fits.CompImageHDU, index: int, top: int, bottom: int) -> Pixels:
-    plane = map(int, np.unravel_index(index, hdu.shape[:-2]))
-    rows: Pixels = hdu.section[(*plane, slice(top, bottom))]
-    return rows
+def _read_spans(file: File, spans: Sequence[tuple[int, int]]) -> Iterator[bytes]:
+    """The bytes of each (start, length) in the unzipped file."""
+    if file.is_gzipped:
+        # gzip seeks backwards by starting again, so each plane has a stream of its own.
+        with open_fits_bytes(file) as stream:
+            for start, length in spans:
+                stream.seek(start)
+                yield stream.read(length)
+    else:
+        yield from map_ahead(partial(_read_span, file), spans, strips_ahead(file))
 
 
-def _read_rows(
-    stream: IO[bytes], offset: int, plane: StoredPlane, width: int, top: int, bottom: int
-) -> Pixels:
-    row_bytes = width * plane.dtype.itemsize
-    stream.seek(offset + top * row_bytes)
-    stored = stream.read((bottom - top) * row_bytes)
-    if len(stored) < (bottom - top) * row_bytes:
-        raise EOFError(f"it is truncated before row {bottom}")
-    values = _scale(stored, plane) if plane.scaling else np.frombuffer(stored, plane.dtype)
-    return values.reshape(bottom - top, width)
+def _read_span(file: File, span: tuple[int, int]) -> pa.Buffer:
+    start, length = span
+    # Opened for each strip, since every mapped page that was touched counts as memory used.
+    with file.open_ranges() as stream:
+        stream.seek(start)
+        return stream.read_buffer(length)
 
 
 def _scale(stored: bytes, plane: StoredPlane) -> Pixels:
@@ -161,5 +137,6 @@ def _scale(stored: bytes, plane: StoredPlane) -> Pixels:
     count = len(stored) // plane.dtype.itemsize
     header = fits.Header({"XTENSION": "IMAGE", "BITPIX": plane.bitpix, "NAXIS": 1, "NAXIS1": count})
     header.extend(fits.Header.fromstring(plane.scaling), strip=False)
-    values: Pixels = fits.ImageHDU.fromstring(header.tostring().encode() + stored, uint=True).data
+    block = b"".join([header.tostring().encode(), stored])
+    values: Pixels = fits.ImageHDU.fromstring(block, uint=True).data
     return values

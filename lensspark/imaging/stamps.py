@@ -11,7 +11,8 @@ from lensspark.files import File
 from lensspark.imaging.bands import FITS_SUFFIXES, SUFFIXES, bands_by_file, stem
 from lensspark.imaging.bands import group_by_band as group_stamps
 from lensspark.imaging.cutouts import Cutouts, Pixels, crop_centre
-from lensspark.imaging.fits import open_unzipped, science_images
+from lensspark.imaging.fits import science_images
+from lensspark.imaging.hdus import open_fits_bytes
 from lensspark.imaging.pictures import NumpyArray, Picture
 from lensspark.imaging.planes import Image, Plane, choose_planes, layout_of
 from lensspark.imaging.reading import reading
@@ -61,7 +62,7 @@ def _open_images(file: File) -> Iterator[Iterable[Image]]:
         with file.open() as stream:
             yield [NumpyArray(file, stream) if name.endswith(".npy") else Picture(stream)]
     else:
-        with open_unzipped(file) as stream:
+        with open_fits_bytes(file) as stream:
             yield science_images(file, stream)
 
 

@@ -7,16 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lensspark.errors import Status, Unusable
-from lensspark.files import File
+from lensspark.files import STREAMING_BYTES, File
 from lensspark.imaging.bands import band_key, bands_by_file
 from lensspark.imaging.cutouts import Layout
-from lensspark.imaging.fits import (
-    STREAMING_BYTES,
-    FitsImage,
-    is_gzipped,
-    open_unzipped,
-    science_images,
-)
+from lensspark.imaging.fits import FitsImage, science_images
+from lensspark.imaging.hdus import open_fits_bytes
 from lensspark.imaging.planes import Plane, choose_planes, layout_of
 from lensspark.imaging.reading import reading
 from lensspark.imaging.rows import StoredPlane
@@ -80,8 +75,8 @@ def describe_tile(
     """
     planes: list[tuple[File, Plane[FitsImage]]] = []
     for file, wanted in bands_by_file(files, bands):
-        read_ahead = STREAMING_BYTES if is_gzipped(file) else _HEADER_BYTES
-        with reading(file), open_unzipped(file, read_ahead) as stream:
+        read_ahead = STREAMING_BYTES if file.is_gzipped else _HEADER_BYTES
+        with reading(file), open_fits_bytes(file, read_ahead) as stream:
             images = list(science_images(file, stream))
             if len(files) == 1 and _are_ccds(images, wanted):
                 return [_describe_ccd(file, image, wanted, zero_point) for image in images]

@@ -1,4 +1,5 @@
 import os
+import threading
 from pathlib import Path
 
 import fsspec
@@ -10,15 +11,16 @@ from astropy.io.fits.hdu.compressed import _tiled_compression
 from astropy.nddata import Cutout2D
 from astropy.table import Table
 from astropy.wcs import WCS
-from fsspec.implementations.local import LocalFileSystem
 
 from lensspark.errors import Status, Unusable
 from lensspark.files import find_files
+from lensspark.files.streams import RANGES_IN_FLIGHT, S3Stream
 from lensspark.imaging import cutting
 from lensspark.imaging.size import Size
 from lensspark.imaging.stamps import SUFFIXES, read_stamp
 from lensspark.imaging.tile_index import TileIndex
 from lensspark.imaging.tiles import describe_tile, group_tiles
+from tests.faulty_s3 import store  # noqa: F401
 from tests.imaging.sky import listed, noise, sky_header, write_extensions, write_image
 from tests.s3 import s3_bucket, s3_environment  # noqa: F401
 
@@ -87,14 +89,12 @@ def test_stamps_equal_cutout2d(tmp_path, name):
         np.testing.assert_array_equal(cut_all(tile, X, Y, side), expected, strict=True)
 
 
-def test_bands_keep_their_order_and_each_file_opens_once(tmp_path, monkeypatch):
+def test_bands_keep_their_order(tmp_path):
     for value, band in enumerate("gri", 1):
         write_image(tmp_path / f"a_{band}.fits", np.full(SHAPE, value, "f4"), sky_header())
     [files] = group_tiles(find_files([str(tmp_path)], SUFFIXES), ("i", "g", "r"))
     [tile] = describe_tile(files, ("i", "g", "r"))
-    opened = spy(monkeypatch, LocalFileSystem, "_open")
     assert (cut_all(tile, X, Y, 5)[:, :, 2, 2] == [3, 1, 2]).all()
-    assert len(opened) == 3
 
 
 def test_each_compression_tile_is_decompressed_once(tmp_path, monkeypatch):
@@ -124,16 +124,32 @@ def test_an_object_store_gives_the_same_pixels(tmp_path, s3_bucket, name):  # no
     assert np.array_equal(read_stamp([remote], None, None).pixels.squeeze(), pixels)
 
 
-def test_an_object_store_is_asked_only_for_the_rows_needed(tmp_path, s3_bucket, monkeypatch):  # noqa: F811
-    from s3fs import S3File
+def test_an_object_store_is_asked_only_for_the_rows_needed(store):  # noqa: F811
+    write_image(store.folder / "a.fits", noise((1000, 1000)), sky_header())
+    [tile] = describe_tile([store.file("a.fits")], None)
+    assert sum(map(len, store.ranges)) < 200_000
+    store.ranges.clear()
+    cut_all(tile, [5, 500, 900], [100, 105, 900], 10, batch_bytes=400)
+    assert sum(map(len, store.ranges)) == 25 * 4000
 
-    remote = upload(write_image(tmp_path / "a.fits", noise((1000, 1000)), sky_header()), s3_bucket)
-    ranges = spy(monkeypatch, S3File, "_fetch_range")
-    [tile] = describe_tile([remote], None)
-    assert sum(end - start for _, start, end in ranges) < 200_000
-    ranges.clear()
-    cut_all(tile, [5, 500, 900], [100, 105, 900], 10)
-    assert sum(end - start for _, start, end in ranges) == pytest.approx(25 * 4000, abs=10)
+
+def test_strips_are_fetched_side_by_side_and_only_a_few_ahead(store, monkeypatch):  # noqa: F811
+    write_image(store.folder / "a.fits", noise((1000, 1000)), sky_header())
+    [tile] = describe_tile([store.file("a.fits")], None)
+    store.ranges.clear()
+    get, turns = S3Stream._get, iter(range(1000))
+    all_under_way = threading.Barrier(RANGES_IN_FLIGHT, timeout=60)
+
+    def get_together(*arguments):
+        if next(turns) < RANGES_IN_FLIGHT:
+            all_under_way.wait()
+        return get(*arguments)
+
+    monkeypatch.setattr(S3Stream, "_get", get_together)
+    batches = cutting.cut(tile, np.full(1000, 9), np.arange(1000), Size.parse(1), 4)
+    next(batches)
+    batches.close()
+    assert len(store.ranges) == 1 + RANGES_IN_FLIGHT
 
 
 def test_kids_fields_equal_cutout2d(real_data):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from lensspark.catalog.columns import Given, count_roles
-from lensspark.catalog.formats.table import PART_ROWS, Table, is_gzipped, open_unzipped
+from lensspark.catalog.formats.table import PART_ROWS, Table, open_unzipped
 from lensspark.errors import InputError
 from lensspark.files import File
 
@@ -47,7 +47,7 @@ class RowRange:
                 header["NAXIS2"] = count = min(step, len(self.rows) - start)
                 size = count * width + heap
                 if len(data := stream.read(size)) < size:
-                    raise InputError(f"{self.file.path} is cut short; copy or download it again")
+                    raise _cut_short(self.file)
                 with _quietly():
                     block = b"".join([header.tostring().encode(), data, bytes(-size % 2880)])
                     records = kind.fromstring(block, uint=True, character_as_bytes=True).data
@@ -61,12 +61,17 @@ def open_fits(file: File, given: Given) -> Table:
     """
     from astropy.io import fits
 
-    with open_unzipped(file) as stream, _quietly(), fits.open(stream, memmap=False) as hdus:
-        tables = [
-            (_column_names(hdu.header), hdu.header, hdu.fileinfo()["hdrLoc"])
-            for hdu in hdus
-            if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)
-        ]
+    from lensspark.imaging.hdus import open_fits_bytes, whole_hdus
+
+    with open_fits_bytes(file) as stream, _quietly():
+        try:
+            tables = [
+                (_column_names(hdu.header), hdu.header, hdu.fileinfo()["hdrLoc"])
+                for hdu in whole_hdus(file, stream)
+                if isinstance(hdu, fits.BinTableHDU | fits.TableHDU)
+            ]
+        except EOFError:
+            raise _cut_short(file) from None
     if not tables:
         raise InputError(f"{file.path} holds no table; name a catalogue, not an image")
     best, _, _ = max(tables, key=lambda table: count_roles(table[0], given))
@@ -74,10 +79,14 @@ def open_fits(file: File, given: Given) -> Table:
     for names, header, offset in tables:
         if names == best:
             rows, has_heap = range(header["NAXIS2"]), header.get("PCOUNT", 0) > 0
-            step = len(rows) + 1 if has_heap or is_gzipped(file) else PART_ROWS
+            step = len(rows) + 1 if has_heap or file.is_gzipped else PART_ROWS
             pieces += [RowRange(file, offset, rows[start : start + step]) for start in rows[::step]]
             samples.append(RowRange(file, offset, rows if has_heap else rows[:1]))
     return next(samples[0].read(range(len(best)))).schema, pieces
+
+
+def _cut_short(file: File) -> InputError:
+    return InputError(f"{file.path} is cut short; copy or download it again")
 
 
 def _column_names(header: Any) -> list[str]:

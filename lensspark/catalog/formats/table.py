@@ -32,11 +32,7 @@ def batch_rows(columns: int) -> int:
     return min(BATCH_ROWS, _BATCH_CELLS // columns)
 
 
-def is_gzipped(file: File) -> bool:
-    return file.name.lower().endswith(".gz")
-
-
 @contextmanager
 def open_unzipped(file: File) -> Iterator[IO[bytes]]:
     with file.open() as stream:
-        yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if is_gzipped(file) else stream
+        yield cast(IO[bytes], gzip.GzipFile(fileobj=stream)) if file.is_gzipped else stream

@@ -22,7 +22,7 @@ from lensspark.catalog.formats import cells
 from lensspark.catalog.formats.table import Table, batch_rows, open_unzipped
 from lensspark.catalog.values import NUMBER, trimmed
 from lensspark.errors import InputError
-from lensspark.files import File
+from lensspark.files import File, is_transient
 
 _DELIMITERS = ",;|\t"
 _HEADER_WITHIN_LINES = 2_000
@@ -169,6 +169,8 @@ def _scratch(file: File) -> Iterator[tuple[Any, Path]]:
             cursor.execute("SET enable_progress_bar = false")
             yield cursor, Path(folder, "rows.csv")
         except (duckdb.Error, OSError) as error:
+            if is_transient(error):
+                raise
             # What follows the cause is advice on options that only DuckDB's own users have.
             lines = str(error).split("Possible")[0].splitlines()
             cause = " ".join(line[:120] for line in lines if line)[:400]
