@@ -15,7 +15,6 @@ from lensspark.models.base import sigmoid
 from lensspark.models.store import ModelLike, fingerprint_of
 from lensspark.saving import PLOT_SUFFIXES, output_file, output_path, refuse_overwriting
 from lensspark.spark.failures import plain_errors
-from lensspark.spark.inspection.fetching import source_tables
 from lensspark.spark.measuring.lenses import gather_lenses, look_up
 from lensspark.spark.measuring.rankings import Ranking
 from lensspark.spark.tables import Table, TableLike, open_table
@@ -56,9 +55,10 @@ def selection(
     """
     names = [name.lower() for name in ([by] if isinstance(by, str) else by or _USUAL_COLUMNS)]
     names, edges = list(dict.fromkeys(names)), parse_bins(bins)
-    if out is not None:
-        check_suffix(output_path(out))
-        refuse_overwriting(output_path(out), [scores, cutouts, labels])
+    listing = None if out is None else output_path(out)
+    if listing:
+        check_suffix(listing)
+        refuse_overwriting(listing, [scores, cutouts, labels])
     picture = None if plot is None else output_file(plot, *PLOT_SUFFIXES)
     ranking = Ranking(scores, fingerprint_of(model), score_col, label_col, labels)
     rows, roles = ranking.open("id", "source", *names)
@@ -79,8 +79,8 @@ def selection(
         lenses = look_up(lenses, elsewhere, _tables_behind(lenses, cutouts, ranking, elsewhere[0]))
     binned = pa.concat_tables(bin_lenses(name, lenses[name], is_found, edges) for name in names)
     result = Selection(binned, is_found, threshold, passing, left_out)
-    if out is not None:
-        write_rows(binned.to_batches(), binned.schema, output_path(out))
+    if listing:
+        write_rows(binned.to_batches(), binned.schema, listing)
     if picture:
         from lensspark.report import panels
 
@@ -126,4 +126,4 @@ def _tables_behind(
             f"{ranking} has no column {column!r}; name one of its columns with --by, or a table "
             "that has it with --cutouts"
         )
-    return list(map(open_table, source_tables(lenses["source"].unique().to_pylist(), str(ranking))))
+    return ranking.sources(lenses)
