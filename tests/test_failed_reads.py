@@ -6,7 +6,6 @@ import os
 from functools import partial
 from io import BytesIO
 
-import fsspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,10 +24,11 @@ from lensspark.imaging.encoded import decode
 from lensspark.imaging.size import Size
 from lensspark.imaging.stamps import read_stamp
 from lensspark.imaging.tiles import describe_tile
-from tests.faulty_s3 import DROPPED, REFUSALS, store  # noqa: F401
+from tests.faulty_store import DROPPED, REFUSALS, store  # noqa: F401
 from tests.imaging.sky import listed, noise, sky_header, write_extensions, write_image
 
 SHAPE = (600, 400)
+CONTAINER = "bucket@account.dfs.core.windows.net"
 
 
 def read_tile(file):
@@ -112,21 +112,26 @@ def test_a_table_file_that_left_the_bucket_is_not_transient(store):  # noqa: F81
     assert not is_transient(caught.value)
 
 
-def test_any_error_of_another_client_is_transient_while_the_file_is_there(tmp_path, monkeypatch):
-    memory = fsspec.filesystem("memory")
-    memory.put_file(write(tmp_path / "stamp.fits"), f"/{tmp_path.name}/stamp.fits")
-    [file] = find_files([f"memory://{tmp_path.name}"], (".fits",))
-    assert np.array_equal(read_one_stamp(file).pixels[0, 0], noise(SHAPE))
-
-    def refuse(*_, **__):
-        raise ValueError("Bad Request")  # as gcsfs does, for one
-
-    monkeypatch.setattr(type(memory), "cat_file", refuse)
-    with pytest.raises(ConnectionError, match="Bad Request"):
-        read_one_stamp(file)
-    memory.rm(file.path)
-    with pytest.raises(Unusable, match="no longer there"):
-        read_one_stamp(file)
+@pytest.mark.parametrize(
+    ("given", "usual"),
+    [
+        ("s3a://bucket", "s3://bucket"),
+        ("gcs://bucket", "gs://bucket"),
+        (f"abfs://{CONTAINER}", f"abfss://{CONTAINER}"),
+    ],
+)
+@pytest.mark.parametrize(("name", "read"), [("a.fits", read_tile), ("catalog.csv", read_catalog)])
+def test_every_store_is_read_and_tells_a_refusal_from_a_loss(store, given, usual, name, read):  # noqa: F811
+    write(store.folder / name)
+    [file] = find_files([f"{given}/{name}"], ())
+    assert file.path == f"{usual}/{name}"
+    assert read(file)
+    store.fault = "ExpiredToken"
+    with pytest.raises(ConnectionError):
+        read(file)
+    (store.folder / name).unlink()
+    with pytest.raises(InputError, match="no longer there"):
+        read(file)
 
 
 @pytest.mark.parametrize("error", [OSError(errno.EIO, "Input/output error"), MemoryError()])

@@ -20,7 +20,7 @@ from lensspark.imaging.size import Size
 from lensspark.imaging.stamps import SUFFIXES, read_stamp
 from lensspark.imaging.tile_index import TileIndex
 from lensspark.imaging.tiles import describe_tile, group_tiles
-from tests.faulty_s3 import store  # noqa: F401
+from tests.faulty_store import store  # noqa: F401
 from tests.imaging.sky import listed, noise, sky_header, write_extensions, write_image
 from tests.s3 import s3_bucket, s3_environment  # noqa: F401
 
