@@ -6,7 +6,9 @@ from importlib import import_module
 
 from benchmarks.timing import print_table
 
-NAMES = ["hog", "scoring", "metrics", "tiles", "rescoring", "scaling", "simulation", "training"]
+# `buckets` is first, since it must start Spark itself.
+NAMES = ["buckets"]
+NAMES += ["hog", "scoring", "metrics", "tiles", "rescoring", "scaling", "simulation", "training"]
 NAMES += ["cnn", "cascade", "gpu", "report", "matching", "verbs"]
 
 if __name__ == "__main__":
