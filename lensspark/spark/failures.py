@@ -9,6 +9,7 @@ from lensspark.errors import InputError, UnreadableFile
 
 _WORKER_UNREADABLE = re.compile(r"lensspark\.errors\.UnreadableFile: (.+?) cannot be read: (.*)")
 _WORKER_REFUSAL = re.compile(r"lensspark\.errors\.(?:InputError|Unusable): (.*)")
+_WORKER_CUT_OFF = re.compile(r"ConnectionError: (.+ could not be fetched: .*)")
 _JVM_UNREADABLE = re.compile(r"(?:while reading file|Path does not exist:) (file:/.+?|\S+)\. +(.*)")
 _DISK_FULL = re.compile(r"No space left on device|Disk quota exceeded|File too large")
 _BAD_VALUE = re.compile(
@@ -36,11 +37,13 @@ def local_path(uri: str) -> str:
     return re.sub(r"^file:/+", "/", unquote(uri))
 
 
-def _explain(text: str) -> InputError | None:
+def _explain(text: str) -> Exception | None:
     if found := _WORKER_UNREADABLE.search(text):
         return UnreadableFile(found[1], found[2])
     if found := _WORKER_REFUSAL.search(text):
         return InputError(found[1])
+    if found := _WORKER_CUT_OFF.search(text):
+        return ConnectionError(f"{found[1]}. Run again; finished work is kept")
     if found := _DISK_FULL.search(text):
         return InputError(
             f"writing failed: {found[0]}; free some space and run again. Finished work is kept"

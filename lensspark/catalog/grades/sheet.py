@@ -18,7 +18,7 @@ from lensspark.catalog.columns import Given, count_roles
 from lensspark.catalog.formats.cells import rearm
 from lensspark.catalog.formats.table import open_unzipped
 from lensspark.errors import InputError
-from lensspark.files import File
+from lensspark.files import File, is_transient
 
 T = TypeVar("T")
 
@@ -99,6 +99,8 @@ def read_sheet(file: File, given: Given) -> Sheet:
         with open_unzipped(file) as stream:
             text = stream.read().decode("utf-8-sig")
     except (UnicodeError, OSError, EOFError) as error:
+        if is_transient(error):
+            raise
         raise InputError(f"{file.path} cannot be read ({error}); save it as UTF-8 CSV") from None
     above, delimiter = _find_header(text, given, file)
     records = _records(text, above, delimiter, file)

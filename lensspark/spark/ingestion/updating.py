@@ -1,14 +1,15 @@
 """Bringing a table of cutouts, or of their scores, up to date with a plan."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 import pyarrow as pa
 from pyspark.sql import Column, DataFrame
 from pyspark.sql import functions as F
 from xxhash import xxh32_intdigest
 
-from lensspark import stores
 from lensspark.errors import InputError
+from lensspark.files import find_files
 from lensspark.models.scoring import INPUT
 from lensspark.spark.cutouts import sample_layouts
 from lensspark.spark.ingestion.plan import Plan
@@ -108,10 +109,19 @@ def _refuse_namesakes(pending: Pending, out: str) -> None:
     unplaced = pending.count(lambda k: k.place == Place.UNKNOWN and k.action == Action.REPLACE)
     if unplaced > shared / 2:
         row = pending.example("_action", Action.REPLACE)
-        paths = [stores.any_path(row[name] or "") for name in ("file", "_stored_file")]
-        if all(path.is_file() for path in paths) and paths[0].read_bytes() != paths[1].read_bytes():
+        new, old = row["file"], row["_stored_file"]
+        if new and old and _differ(new, old):
             raise InputError(
-                f"{unplaced:,} stamps would replace others of the same names in {out}, as "
-                f"{paths[0]} would {paths[1]}; rename them, or choose another --out, or, if they "
-                "are new versions, move the earlier files away"
+                f"{unplaced:,} stamps would replace others of the same names in {out}, as {new} "
+                f"would {old}; rename them, or choose another --out, or, if they are new versions, "
+                "move the earlier files away"
             )
+
+
+def _differ(*paths: str) -> bool:
+    """False if either is gone."""
+    with suppress(InputError):
+        one, other = (find_files([path], ())[0] for path in paths)
+        with one.open() as left, other.open() as right:
+            return one.size != other.size or left.read() != right.read()
+    return False

@@ -206,7 +206,8 @@ def flags(batch: pa.RecordBatch | pa.Table, name: str) -> NDArray[np.bool_]:
     """A column of yes and no in any spelling. Null, or no such column, is no."""
     if name not in batch.schema.names:
         return np.zeros(len(batch), bool)
-    return np.asarray(pc.equal(values.labels(batch[name]), 1).fill_null(False))
+    column = batch[name].combine_chunks() if isinstance(batch, pa.Table) else batch[name]
+    return np.asarray(pc.equal(values.labels(column), 1).fill_null(False))
 
 
 def _take_census(
