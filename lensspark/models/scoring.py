@@ -16,9 +16,15 @@ from lensspark.models.base import GPU_BATCHES_IN_FLIGHT, Model, sigmoid
 from lensspark.models.cnn.model import CnnModel
 from lensspark.models.store import Parcel
 from lensspark.overlap import map_ahead
-from lensspark.storage.pending import IF_ABSENT
 from lensspark.storage.rows import BLANK
-from lensspark.storage.schemas import EMBEDDINGS, FORMAT_VERSION, SCORES, assemble, cutout_columns
+from lensspark.storage.schemas import (
+    EMBEDDINGS,
+    FORMAT_VERSION,
+    IF_ABSENT,
+    SCORES,
+    assemble,
+    cutout_columns,
+)
 
 INPUT = cutout_columns(
     *("id", "ra", "dec", "label", "status", "detail", "padded"),
@@ -69,7 +75,7 @@ class Scorer:
 
     def _score(self, model: Model, batch: pa.RecordBatch) -> pa.RecordBatch:
         schema = self.schema_for(batch.schema)
-        batch = assemble(pa.schema([*INPUT, IF_ABSENT]), batch)
+        batch = assemble(INPUT.append(IF_ABSENT) if IF_ABSENT in schema else INPUT, batch)
         measured = measure(model, batch["image"], self.rotations, self.embeds)
         status, detail = batch["status"], batch["detail"]
         is_ok = pc.equal(status, Status.OK.value)

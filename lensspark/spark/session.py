@@ -133,6 +133,7 @@ def _embedded_settings(jars: list[Path]) -> dict[str, str]:
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.sql.warehouse.dir": str(Path(tempfile.gettempdir(), "lensspark-warehouse")),
+        "spark.sql.files.maxPartitionBytes": "512m",  # Each Python task is slow to start.
         "spark.sql.execution.arrow.maxBytesPerBatch": str(_JVM_BATCH_BYTES),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
     }

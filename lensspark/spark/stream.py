@@ -88,7 +88,8 @@ class Stream:
     def then(self, step: Step, schema: pa.Schema) -> Self:
         """Follow with `step`, which takes all of a task's batches and gives batches in `schema`."""
         # Spark hands over times in the session's zone, and marks some columns "not null".
-        produce = self.produce if self.produce is not iter else _conforming(self.schema)
+        conform = partial(map, partial(assemble, self.schema))
+        produce: Step = conform if self.produce is iter else self.produce
         return replace(self, produce=lambda rows: step(produce(rows)), schema=schema)
 
     def map(self, change: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Self:
@@ -158,12 +159,12 @@ class Stream:
         """Run, and return `count_values` of all the rows."""
 
         def count(batches: Batches) -> Counter[Any]:
-            return sum((count_values(batch, *columns) for batch in batches), Counter())
+            return _total(count_values(batch, *columns) for batch in batches)
 
         rows = self
         if self.produce is iter and isinstance(self.tasks, DataFrame):
             rows = self.of(self.tasks.select(*columns))
-        return sum(rows.reduce(count), Counter())
+        return _total(rows.reduce(count))
 
     def gather(self) -> pa.Table:
         """Run, and bring all the rows to the driver."""
@@ -219,8 +220,11 @@ def _whole_keys(batches: Batches) -> Iterator[pa.Table]:
         yield pa.Table.from_batches(waiting)
 
 
-def _conforming(schema: pa.Schema) -> Step:
-    return partial(map, lambda batch: batch if batch.schema == schema else assemble(schema, batch))
+def _total(counters: Iterable[Counter[T]]) -> Counter[T]:
+    total = Counter[T]()
+    for counter in counters:
+        total.update(counter)
+    return total
 
 
 def arrow_schema(frame: DataFrame) -> pa.Schema:

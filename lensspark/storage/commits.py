@@ -65,13 +65,13 @@ def commit(
     added: Sequence[Written],
     removed: Sequence[File] = (),
     notes: Notes | None = None,
-) -> None:
-    """Make the version that follows `base`: for a new table, a snapshot with no schema.
+) -> int | str:
+    """Make the version that follows `base`, and return its state. A new table's has no schema.
 
     Raises:
         Conflict: If the table has such a version already.
     """
-    (_commit_delta if base.format == "delta" else _commit_parquet)(
+    return (_commit_delta if base.format == "delta" else _commit_parquet)(
         base, schema, added, [file.path[len(base.location) + 1 :] for file in removed], notes or {}
     )
 
@@ -88,7 +88,7 @@ def settle(location: str) -> None:
 
 def _commit_parquet(
     base: Snapshot, schema: pa.Schema, added: Sequence[Written], removed: list[str], notes: Notes
-) -> None:
+) -> str:
     """With no log to make it one step, a journal lets the next run finish it."""
     root, (filesystem, path) = stores.any_path(base.location), stores.filesystem(base.location)
     if list_files(base.location) != list(base.files):
@@ -101,11 +101,12 @@ def _commit_parquet(
         settle(base.location)
     state = state_of(list_files(base.location), base.location)
     (root / PARQUET_NOTES).write_text(write_notes(state, notes))
+    return state
 
 
 def _commit_delta(
     base: Snapshot, schema: pa.Schema, added: Sequence[Written], removed: list[str], notes: Notes
-) -> None:
+) -> int:
     now, columns = int(time.time() * 1000), Schema.from_arrow(schema)
     options = stores.delta_options(base.location)
     additions = [
@@ -126,10 +127,14 @@ def _commit_delta(
                 storage_options=options,
                 commit_properties=strictly(0),
             )
-            return
+            return 0
         log = DeltaTable(base.location, base.revision.version, options)
         if new := [field for field in columns.fields if field.name not in base.schema.names]:
-            log.alter.add_columns(new, commit_properties=strictly(log.version() + 1))
+            log.alter.add_columns(
+                new,
+                commit_properties=strictly(log.version() + 1),
+                post_commithook_properties=KEEP_LOG,
+            )
         log.create_write_transaction(
             [*additions, *(RemoveAction(path, True, now) for path in removed)],
             "append",
@@ -137,6 +142,7 @@ def _commit_delta(
             commit_properties=strictly(log.version() + 1),
             post_commithook_properties=KEEP_LOG,
         )
+        return log.version() + 1
     except DeltaError as error:
         if isinstance(error, CommitFailedError) or "already exists" in str(error):
             raise Conflict(str(error)) from None

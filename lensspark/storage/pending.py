@@ -15,7 +15,7 @@ from lensspark.batches import Lookup, is_among, with_columns
 from lensspark.catalog.matching import ANOTHER_OBJECT_ARCSEC, lie_apart
 from lensspark.errors import Status
 from lensspark.storage import recipes
-from lensspark.storage.schemas import KEY, cutout_columns
+from lensspark.storage.schemas import IF_ABSENT, KEY, cutout_columns
 
 Mask = NDArray[np.bool_]
 
@@ -41,8 +41,7 @@ class Place(StrEnum):
     UNKNOWN = "unknown"
 
 
-# What to do with a row if, when its pixels are read, they turn out to be absent.
-IF_ABSENT = pa.field("_if_absent", pa.string())
+PIECE = pa.field("_piece", pa.int32())  # Rows are committed by this number.
 DECISION = pa.schema(
     [
         IF_ABSENT,
@@ -57,8 +56,8 @@ DECISION = pa.schema(
 class Rule:
     """How one run's rows meet the stored ones.
 
-    Offered rows may have the flags `_is_listed` (the source has a record of this object, so its
-    blanks are meant), `_is_settled` (known to be stored already) and `_has_pixels` (whatever the
+    Offered rows may have the flags `_is_listed` (if not, the source has no record of the object, so
+    its blanks mean nothing), `_is_settled` (known to be stored) and `_has_pixels` (whatever the
     status). Stored rows may have `_is_own`: they came from the very table that is offered.
 
     Attributes:
@@ -66,14 +65,12 @@ class Rule:
         stated: The facts that the source has a column for. No other's blank replaces a value.
         settings: Further columns that must agree, where they are stored, for a row to stay.
         removes: Whether the offer is a whole table, so that its own missing rows were deleted.
-        part: The column by which rows are dealt into pieces. Rows of one key get one value.
     """
 
     facts: Sequence[str] = ()
     stated: Collection[str] = ()
     settings: Collection[str] = ()
     removes: bool = False
-    part: str = "_piece"
 
     def decide(self, new: pa.Table, stored: pa.Table) -> list[pa.Table]:
         """`new`, completed from `stored` and with the columns of `DECISION`; and the rest.
@@ -86,10 +83,11 @@ class Rule:
         old, is_own = by_key.partners(new), _flag(stored, "_is_own")
         is_stored, is_valued = np.asarray(old[KEY.name].is_valid()), has_value(old)
         firsts = offered.find(new)
-        copies = np.bincount(firsts, minlength=len(new))[firsts]
+        is_absent = _is_absent(new)
+        is_outdone = is_absent & ~is_absent[firsts]  # by an offered row with its key and pixels
+        copies = np.bincount(firsts, ~is_outdone, len(new))[firsts]
         stored_rows = np.asarray(old["_rows"].fill_null(0))
 
-        is_absent = _is_absent(new)
         is_placed = np.asarray(pc.and_(new["ra"].is_valid(), new["dec"].is_valid()))
         has_moved = is_placed & ~(_equal(new["ra"], old["ra"]) & _equal(new["dec"], old["dec"]))
         is_single = (copies == 1) & (stored_rows == 1)
@@ -103,14 +101,16 @@ class Rule:
         facts = self._facts(new, old)
         differs = is_single & ~_all([_equal(facts[n], old[n]) for n in self.facts], len(new))
         unchanged = np.where(differs, Action.AMEND, Action.KEEP)
-        action = np.select([stays, is_stored], [unchanged, Action.REPLACE], Action.ADD)
+        action = np.select(
+            [is_outdone, stays, is_stored], [Action.KEEP, unchanged, Action.REPLACE], Action.ADD
+        )
         is_guarded = is_valued & (copies == 1) & is_among(new["status"], (None, Status.OK))
         both_placed = is_placed & np.asarray(old["ra"].is_valid())
         place = np.where(lie_apart(new, old, ANOTHER_OBJECT_ARCSEC), Place.ELSEWHERE, Place.SAME)
         decided = {
             **facts,
             **{name: pc.if_else(is_placed, new[name], old[name]) for name in ("ra", "dec")},
-            self.part: new[self.part].take(firsts),
+            PIECE.name: new[PIECE.name].take(firsts),
             "_action": action,
             "_if_absent": pa.array(np.where(is_guarded, unchanged, action), mask=~is_stored),
             "_place": pa.array(
@@ -119,7 +119,7 @@ class Rule:
             ),
             "_stored_file": _column(old, "file"),
             "_is_first": firsts == np.arange(len(new)),
-            "_is_held_back": stays & has_moved & is_absent,
+            "_is_held_back": stays & is_valued & is_absent & (has_moved | (copies > 1)),
             "_is_uncut": stays & ~is_same & is_among(old["status"], [Status.OK]),
             "_stored_rows": np.where(firsts == np.arange(len(new)), stored_rows, 0),
         }
@@ -149,7 +149,7 @@ class Rule:
         return _all([same, *agree], len(new))
 
     def _facts(self, new: pa.Table, old: pa.Table) -> dict[str, pa.ChunkedArray]:
-        is_listed = _flag(new, "_is_listed") | _flag(old, "_is_own")
+        is_listed = _flag(new, "_is_listed") | ("_is_listed" not in new.schema.names)
         facts = {}
         for name in self.facts:
             offered = _column(new, name, old[name].type)

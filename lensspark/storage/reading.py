@@ -126,7 +126,7 @@ def _read_group(group: _RowGroup, schema: pa.Schema, wanted: Lookup | None) -> B
             return
         whole = parquet.iter_batches(size, [number], columns, use_threads=False)
         for batch in _between(whole, start, stop):
-            rows = assemble(schema, batch, {FILE.name: file.path})
+            rows = assemble(schema, batch, {FILE.name: file.path} if FILE in schema else None)
             if needs_status and rows["status"].null_count:
                 rows = assemble(schema, rows, {"status": rows["status"].fill_null(Status.OK.value)})
             yield _with_true_digests(rows, file) if has_digests else rows

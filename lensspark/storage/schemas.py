@@ -63,9 +63,11 @@ _LINEAGE = pa.schema([("host_id", pa.string()), ("source_id", pa.string())])
 # Tables from lensspark 0.1.0 gain these when they are next written to.
 _OPTIONAL = {"precision", "source_link"}
 
-# Columns that start with an underscore are never stored.
+# These are never stored.
 FILE = pa.field("_file", pa.string())
 KEY = pa.field("_key", pa.string())
+# What to do with a new row if, when its pixels are read, they turn out to be absent.
+IF_ABSENT = pa.field("_if_absent", pa.string())
 
 
 def has_columns(stored: pa.Schema, columns: pa.Schema) -> bool:
@@ -88,6 +90,8 @@ def cutout_columns(*names: str) -> pa.Schema:
 
 def assemble(schema: pa.Schema, batch: Rows, columns: Mapping[str, Any] | None = None) -> Rows:
     """A batch in `schema`, each column from `columns`, else from `batch`, else null."""
+    if not columns and batch.schema == schema:
+        return batch
     available = dict(zip(batch.schema.names, batch.columns, strict=True)) | dict(columns or {})
     arrays = [_as_array(available.get(field.name), field.type, len(batch)) for field in schema]
     return type(batch).from_arrays(arrays, schema=schema)
@@ -95,7 +99,7 @@ def assemble(schema: pa.Schema, batch: Rows, columns: Mapping[str, Any] | None =
 
 def widen(stored: pa.Schema | None, new: pa.Schema, origin: str) -> pa.Schema:
     """The schema of a table once rows of `new` join it. Refuses what would lose a value."""
-    new = pa.schema([field for field in new if not field.name.startswith("_")])
+    new = pa.schema([field for field in new if field != IF_ABSENT])
     if stored is None:
         return new
     added = [field for field in new if field.name not in stored.names]

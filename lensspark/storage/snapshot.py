@@ -42,21 +42,24 @@ class Revision:
         state: Equal for two versions of a table only if they hold the same rows. For Delta it is
             the last version that changed a row, so compaction leaves it alone.
         notes: What lensspark recorded with that change, if it made it.
+        time: Of that change. A table that is restored from a backup uses its versions again.
     """
 
     version: int | None = None
     state: int | str | None = None
     notes: Notes = field(default_factory=dict)
+    time: int | None = None
 
     @classmethod
     def of(cls, history: Iterable[Mapping[str, Any]]) -> "Revision":
         """From Delta's commits, newest first."""
         commits = iter(history)
-        latest = changed = next(commits)
+        latest = changed = next(commits, {"version": None})
         while changed.get("operation") in _CHANGES_NO_ROW and (earlier := next(commits, None)):
             changed = earlier
         state = changed["version"]
-        return cls(latest["version"], state, _notes_for(state, changed.get("userMetadata")))
+        notes = _notes_for(state, changed.get("userMetadata"))
+        return cls(latest["version"], state, notes, changed.get("timestamp"))
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ class Snapshot:
     log: DeltaTable | None = None
     rows: int | None = None
 
-    def files_at(self, state: object) -> Sequence[File] | None:
+    def files_at(self, state: object, time: int | None) -> Sequence[File] | None:
         """The files that last held the rows of an earlier `state`, if the log still tells."""
         if self.log is None or not isinstance(state, int):
             return None
@@ -92,7 +95,12 @@ class Snapshot:
         ]
         with suppress(DeltaError):
             then = _read_delta(self.location, changes[-1] - 1) if changes else None
-            return then.files if then and then.is_plain and then.revision.state == state else None
+            if (
+                then
+                and then.is_plain
+                and (then.revision.state, then.revision.time) == (state, time)
+            ):
+                return then.files
         return None
 
 
@@ -140,7 +148,7 @@ def write_notes(state: int | str, notes: Notes) -> str:
     return json.dumps({"lensspark": {str(state): notes}})
 
 
-def _notes_for(state: int | str, text: str | None) -> Notes:
+def _notes_for(state: object, text: str | None) -> Notes:
     with suppress(ValueError, LookupError, TypeError):  # It is someone else's text.
         return dict(json.loads(text or "")["lensspark"][str(state)])
     return {}

@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from lensspark.batches import count_values, is_among
 from lensspark.errors import Status
@@ -17,10 +18,12 @@ class Tally:
 
     Attributes:
         named: For each status but `ok`, some of its objects, each with the reason.
+        labelled: How many have a label.
     """
 
     statuses: Counter[str] = field(default_factory=Counter)
     named: dict[str, list[str]] = field(default_factory=dict)
+    labelled: int = 0
 
     @property
     def total(self) -> int:
@@ -32,14 +35,20 @@ class Tally:
 
     def count(self, batch: pa.RecordBatch) -> None:
         """Count rows with `status`, `id` and `detail`."""
-        faults = batch.select(["status", "id", "detail"])
-        faults = faults.filter(~is_among(batch["status"], [Status.OK]))
-        self.statuses[Status.OK.value] += len(batch) - len(faults)
-        for status, count in count_values(faults, "status").items() if len(faults) else ():
+        is_ok = pc.equal(batch["status"], Status.OK.value)
+        self.statuses[Status.OK.value] += is_ok.true_count
+        self.labelled += (
+            len(batch) - batch["label"].null_count if "label" in batch.schema.names else 0
+        )
+        if is_ok.true_count == len(batch):
+            return
+        faults = batch.select(["status", "id", "detail"]).filter(pc.invert(is_ok))
+        for status, count in count_values(faults, "status").items():
             examples = faults.filter(is_among(faults["status"], [status]))[:_NAMED_PER_STATUS]
             self._record(status, count, [_name(row) for row in examples.to_pylist()])
 
     def add(self, other: "Tally") -> None:
+        self.labelled += other.labelled
         for status, count in other.statuses.items():
             self._record(status, count, other.named.get(status, []))
 

@@ -17,7 +17,8 @@ BATCH_BYTES = 16 << 20
 
 _ROW_GROUP_BYTES = BATCH_BYTES * 3 // 4
 # Changing a row rewrites its file, so a file is a small share of its table, within these limits.
-_SMALLEST_FILE_BYTES, _LARGEST_FILE_BYTES = 1 << 20, 64 << 20
+# Two of the largest fit in one of Spark's partitions.
+_SMALLEST_FILE_BYTES, _LARGEST_FILE_BYTES = 1 << 20, 56 << 20
 _REPETITIVE = ["status", "model", "rotations", "precision", "format_version", "file"]
 _REPETITIVE += ["source", "source_version", "source_link", "image.dtype", "image.pixel_scale"]
 _REPETITIVE += [f"image.{name}.list.element" for name in ("bands", "shape", "zero_point")]

@@ -107,7 +107,8 @@ def run_ensemble(
             print(_describe(fit, sample, members))
         fit = fit.model_copy(update={"ratio": float(ratio)})
         output.model = fit.fingerprint
-        rule = Rule(["label"], settings=("status", "logit", "trained_on"))
+        has_labels = output.stored and objects.count("label").keys() - {None}
+        rule = Rule(["label"], ["label"] if has_labels else [], ("status", "logit", "trained_on"))
         update_rows(output, objects.map(fit.scorer(), SCORES), rule)
     if file:
         fit.save(file)

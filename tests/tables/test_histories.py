@@ -24,7 +24,7 @@ from tests.s3 import s3_bucket, s3_environment  # noqa: F401
 from tests.toys import SIZE, pixels_of, read, toy_model, write_tile
 
 FIELDS = {"north": 10.0, "south": 20.0}
-OBJECTS = {f"{field}{n}": (field, 40 + 50 * n) for field in FIELDS for n in range(4)}
+OBJECTS = {f"{field}{n}": (field, 40 + 20 * n) for field in FIELDS for n in range(10)}
 MODELS = {model.fingerprint: model for model in (toy_model(0), toy_model(1))}
 STEPS = ["ingest", "relabel", "observe_again", "delete", "move", "optimise", "vacuum", "interrupt"]
 STEPS += ["score_table"] * 3 + ["score_frame", "score_tiles"]
@@ -132,8 +132,8 @@ class Search:
         self.ingest(fields=[field])
 
     def relabel(self):
-        for name in self.random.sample(list(OBJECTS), 4):
-            self.labels[name] = self.random.choice([0, 1, None])
+        for name in self.random.sample([name for name in OBJECTS if name[-1] != "0"], 9):
+            self.labels[name] = self.random.choice([0, 1, None, None])
         self.ingest(has_labels=True)
 
     def ingest(self, table=None, fields=None, has_labels=None):
@@ -163,7 +163,7 @@ class Search:
         table = self.random.choice(list(self.names))
         rows = self.expected[table]
         ids = {key[1] for key in rows} if table == "scores" else set(rows) - {self._usable(table)}
-        gone = self.random.sample(sorted(ids), min(2, len(ids) - 1))
+        gone = self.random.sample(sorted(ids), min(4, len(ids) - 1))
         self.storage.delete(self.names[table], f"id IN ({', '.join(map(repr, ['', *gone]))})")
         for key in [key for key in rows if (key[1] if table == "scores" else key) in gone]:
             del rows[key]
@@ -200,7 +200,7 @@ class Search:
         """Tiles, options that list some of the objects, and what those offer."""
         fields = fields or self.random.sample(list(FIELDS), self.random.choice([1, 1, 2]))
         has_labels = has_labels or self.random.random() < 0.6
-        listed = sorted({f"{fields[0]}0", *self.random.sample(list(OBJECTS), 6)})
+        listed = sorted({f"{fields[0]}0", *self.random.sample(list(OBJECTS), 15)})
         catalog = pd.DataFrame([(n, *self.places[n]) for n in listed], columns=["id", "ra", "dec"])
         if has_labels:
             catalog["grade"] = [{0: "X", 1: "A", None: "C"}[self.labels[n]] for n in listed]
@@ -221,9 +221,9 @@ class Search:
         has_labels = any(row[1] is not None for row in offered.values())
         for name, (pixels, label, *_) in offered.items():
             old = after.get((model, name), Row(None, None))
-            if table is not None and old.origin != table:
-                is_silent = (label is None and not has_labels) or (old.pixels and not pixels)
-                label = UNSTATED if is_silent else label
+            is_outranked = old.pixels and not pixels and old.origin != table
+            if table is not None and (is_outranked or not has_labels):
+                label = UNSTATED
             offer(after, (model, name), pixels, label, table or None)
         for key, row in list(after.items()):
             if table and (key[0], row.origin) == (model, table) and key[1] not in offered:

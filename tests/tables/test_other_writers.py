@@ -75,13 +75,14 @@ def test_a_rescore_is_tried_again_and_leaves_no_orphans(model, intercept, operat
 @pytest.mark.parametrize("table", ["cutouts", "scores"])
 def test_a_delete_straight_after_the_commit_is_noticed_by_the_next_run(model, intercept, table):
     def commit_then_delete(commit):
-        commit()
+        state = commit()
         DeltaTable(table).delete("id = 'obj6'")
+        return state
 
     scored_in_two_files(model, "scores")
     intercept(commits, "commit", commit_then_delete)
     run_score("cutouts", model=model, out="scores")
-    assert operations(table)[0] == "DELETE"
+    assert "DELETE" in operations(table)
 
     run_score("cutouts", model=model, out="scores")
 

@@ -179,3 +179,67 @@ def test_a_linear_model_has_one_precision(model):
     run_score(table_of("cutouts", 0, 4), model=model, out="scores", precision="fast")
     assert read("scores").precision.tolist() == ["float32"] * 4
     assert run_score("cutouts", model=model, out="scores", precision="float32").tally.total == 0
+
+
+def test_a_label_cleared_in_a_catalogue_of_tiles_is_cleared_everywhere(model):
+    objects = write_field("east").assign(label=["A", None, None], _r=0.5)
+    for grade, expected in (("A", 1), ("C", None)):
+        options = {"catalog": listing(objects.assign(label=[grade, None, None])), "size": 24}
+        run_ingest("tiles", out="cutouts", **options)
+        run_score("cutouts", model=model, out="scores")
+        run_score("tiles", model=model, out="straight", **options)
+        for table in ("cutouts", "scores", "straight"):
+            assert column(table, "label")["east0"] == expected
+    assert set(column("cutouts", "_r").values()) == {0.5}
+
+
+def test_a_table_that_never_had_labels_leaves_those_that_its_scores_were_given(model):
+    objects = write_field("east")
+    run_ingest("tiles", catalog=listing(objects.drop(columns="label")), size=24, out="cutouts")
+    run_score("cutouts", model=model, out="scores")
+    run_score("tiles", catalog=listing(objects), size=24, model=model, out="scores")
+
+    assert changes(run_score("cutouts", model=model, out="scores")) == (0, 0, 0)
+    assert list(column("scores", "label").values()) == [0, 1, 0]
+
+
+def test_a_union_of_two_fields_gives_each_object_one_row(spark, model):
+    objects = pd.concat([write_field("east"), write_field("west", ra=11, seed=1)])
+    east, west = (
+        ls.ingest(f"tiles/{field}.fits", catalog=listing(objects), size=24, out=field)
+        for field in ("east", "west")
+    )
+    assert changes(run_score(east.union(west), model=model, out="scores")) == (6, 0, 0)
+    assert changes(run_score(west.union(east), model=model, out="scores")) == (0, 0, 0)
+    assert read("scores").status.tolist() == ["ok"] * 6
+
+
+def test_a_repeated_id_keeps_its_stored_row_and_is_reported(capsys):
+    objects = write_field("east")
+    run_ingest("tiles", catalog=listing(objects), size=24, out="cutouts")
+    repeated = pd.concat([objects, objects[:1].assign(label=1)])
+
+    summary = run_ingest("tiles", catalog=listing(repeated), size=24, out="cutouts")
+
+    assert (changes(summary), summary.up_to_date) == ((0, 0, 0), 2)
+    assert "such as 'east0'" in capsys.readouterr().err
+
+
+def test_a_table_restored_from_a_backup_is_not_taken_for_its_lost_version(model):
+    shutil.copytree(table_of("cutouts", 0, 4), "backup")
+    run_score(table_of("cutouts", 4, 6), model=model, out="scores")
+    shutil.rmtree("cutouts")
+    Path("backup").rename("cutouts")
+
+    assert changes(run_score(table_of("cutouts", 6, 9), model=model, out="scores")) == (3, 0, 2)
+
+
+def test_cutouts_made_again_still_give_their_pixels(model):
+    run_score(table_of("cutouts", 0, 4), model=model, out="scores")
+    shutil.rmtree("cutouts")
+    table_of("cutouts", 0, 4)
+    assert len(ls.candidates("scores", out="round.html")) == 4
+
+    redraw("cutouts", 2)
+    with pytest.raises(ls.InputError, match="lacks the scored pixels of 1 "):
+        ls.candidates("scores", out="round.html")

@@ -14,12 +14,12 @@ from lensspark.models.scoring import INPUT
 from lensspark.spark.cutouts import sample_layouts
 from lensspark.spark.ingestion.plan import Plan
 from lensspark.spark.outputs.base import Output, Piece
-from lensspark.spark.outputs.pending import Pending, find_pending
+from lensspark.spark.outputs.pending import Pending, find_pending, to_write
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import Table, quoted
-from lensspark.storage.pending import IF_ABSENT, Action, Place, Rule
+from lensspark.storage.pending import Action, Place, Rule
 from lensspark.storage.recipes import OPTIONS_SHIFT, PATH_BITS, ROW_RECIPE
-from lensspark.storage.schemas import CUTOUTS, SCORES, widen
+from lensspark.storage.schemas import CUTOUTS, IF_ABSENT, SCORES, widen
 
 
 def update_from_plan(
@@ -57,13 +57,17 @@ def update_from_plan(
     with find_pending(Stream.of(objects), output, SCORES if settings else schema, rule) as pending:
         # If no sampled image could be read, the options may be wrong for all of them.
         output.is_vouched &= bool(plan.layouts)
-        if output.stored and not settings and pending.parts():
+        if (
+            output.stored
+            and not settings
+            and pending.count(lambda k: k.action in (Action.ADD, Action.REPLACE))
+        ):
             _refuse_mixed_shapes(plan, output.stored, pending)
             _refuse_namesakes(pending, out)
         flagged = schema.append(IF_ABSENT)
-        groups = [[part] for part in pending.parts()]
-        pieces = pending.pieces(groups, lambda _, rows: [finish(plan.read(rows.frame(), flagged))])
-        output.write(pieces)
+        output.write(
+            pending.pieces(lambda rows: [finish(plan.read(to_write(rows).frame(), flagged))])
+        )
 
 
 def _with_recipes(plan: Plan, pixel_recipe: str, out: str) -> DataFrame:

@@ -17,14 +17,14 @@ from lensspark.spark.locations import Location
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import Table, find_table
 from lensspark.storage.commits import Conflict
-from lensspark.storage.pending import IF_ABSENT, Action, has_value
-from lensspark.storage.schemas import assemble, widen
+from lensspark.storage.pending import Action, has_value
+from lensspark.storage.schemas import IF_ABSENT, assemble, widen
 from lensspark.storage.snapshot import Format, Notes, Revision
 from lensspark.storage.tally import Changes, Tally
 
 T = TypeVar("T")
-# From the edits, their facts and the notes, to a new version; or Conflict, and no change.
-Commit: TypeAlias = Callable[[Stream | None, Sequence[str], Notes], None]
+# From the edits, their facts and the notes, to a new version's state; or Conflict, and no change.
+Commit: TypeAlias = Callable[[Stream | None, Sequence[str], Notes], int | str]
 
 _ATTEMPTS = 10
 
@@ -57,6 +57,9 @@ class Staged:
         """Count `batches`, and pass on the rows to write."""
         for batch in batches:
             self.tally.count(batch)
+            if IF_ABSENT.name not in batch.schema.names:
+                yield batch
+                continue
             is_guarded = is_among(batch[IF_ABSENT.name], (Action.KEEP, Action.AMEND))
             if (is_spared := is_guarded & ~has_value(batch)).any():
                 rows = batch.filter(is_spared).to_pydict()
@@ -123,49 +126,50 @@ class Output(ABC):
         """`update()`, afresh each time that another writer changes the table's rows under it."""
         failures = 0
         while failures < _ATTEMPTS:
-            before = self.tally.total
+            before = self.tally.usable
             with suppress(Conflict):
                 return update()
             note(f"Another writer changed {self.location.text}; checking what is left to do")
-            failures = 1 if self.tally.total > before else failures + 1
+            failures = 1 if self.tally.usable > before else failures + 1
         raise InputError(f"other runs keep writing {self.location.text}; run again when they end")
 
     def write(
-        self, pieces: Sequence[Piece], notes: Callable[[int | None], Notes] | None = None
+        self, pieces: Sequence[Piece], notes: Callable[[Tally | None], Notes] | None = None
     ) -> None:
         """Commit each piece in turn. Nothing changes until the run has shown a usable row.
 
         Args:
-            notes: What a commit records for `model`. The last is told the run's total of rows.
+            notes: What a commit records for `model`. The last is told of all the rows written.
 
         Raises:
             Conflict: If the table's rows are no longer those of `stored`, which is then reloaded.
         """
-        put_off, found = list[Piece](), Tally()
-        for piece in pieces:
-            is_last = piece is pieces[-1] and not put_off
+        put_off, found, written = list[Piece](), Tally(), Tally()
+        queue = list(pieces)
+        for piece in queue:
             if not (piece.rows or piece.edits) and (
-                not notes or self._noted(notes(self.tally.total)) == self.revision.notes
+                not notes or self._noted(notes(written)) == self.revision.notes
             ):
                 continue
-            schema = self._widened(piece)
-            flagged = pa.schema([*schema, IF_ABSENT])
-            with self._staging([rows.select(flagged) for rows in piece.rows], schema) as stage:
-                staged, commit = stage
+            with self._staging(piece.rows, self._widened(piece)) as (staged, commit):
                 if not (self.is_vouched or self.tally.usable or staged.tally.usable):
                     put_off.append(piece)
                     found.add(staged.tally)
                     continue
-                computed = self.tally.total + staged.tally.total if is_last else None
-                noted = self._noted(notes(computed) if notes else {})
-                self._commit(partial(commit, staged.spare(piece.edits), piece.facts, noted))
+                queue += put_off
+                put_off.clear()
+                written.add(staged.tally)
+                noted = self._noted(notes(written if piece is queue[-1] else None) if notes else {})
+                is_latest = self._commit(
+                    partial(commit, staged.spare(piece.edits), piece.facts, noted)
+                )
             self.tally.add(staged.tally)
             self.changes.add(staged.changes(piece.changes))
+            if not is_latest:
+                raise Conflict
         if not (self.is_vouched or self.tally.usable):
             lines = "\n".join(found.lines()) or "  there were no rows"
             raise InputError(f"nothing usable to write to {self.location.text}:\n{lines}")
-        if put_off:
-            self.write(put_off, notes)
 
     def rows_done(self) -> int:
         return self.tally.total
@@ -192,15 +196,18 @@ class Output(ABC):
             schema = widen(schema, new, self.location.text)
         return schema
 
-    def _commit(self, commit: Callable[[], None]) -> None:
-        """Another's commit that changed no row, such as `OPTIMIZE`, does not outdate our rows."""
-        state = self.revision.state
+    def _commit(self, commit: Callable[[], int | str]) -> bool:
+        """Whether ours is still the last change, once it has landed.
+
+        Another's commit that changed no row, such as `OPTIMIZE`, does not outdate our rows.
+        """
+        state, made = self.revision.state, None
         for _ in range(_ATTEMPTS):
-            try:
-                with suppress(Conflict):
-                    return commit()
-            finally:
-                self.stored = find_table(self.location)
+            with suppress(Conflict):
+                made = commit()
+            self.stored = find_table(self.location)
+            if made is not None:
+                return self.revision.state in (made, state)
             if self.revision.state != state:
                 break
         raise Conflict

@@ -62,18 +62,18 @@ class DirectOutput(Output):
         def stage(batches: Batches) -> tuple[list[Written], Staged]:
             task = Staged()
             sifted = _reporting(task.sift(batches), progress)
-            return write(batch.select(schema.names) for batch in sifted), task
+            return write(assemble(schema, batch) for batch in sifted), task
 
         with ExitStack() as unless_committed:
             unless_committed.callback(commits.discard, self.location.text, prefix)
 
-            def commit(edits: Stream | None, facts: Sequence[str], notes: Notes) -> None:
+            def commit(edits: Stream | None, facts: Sequence[str], notes: Notes) -> int | str:
                 table = self._table
                 touched, copies = self._rewrite(table, edits, facts, schema, write)
                 # Unless it is refused, a commit may land even though it fails.
                 undo = unless_committed.pop_all()
                 try:
-                    commits.commit(table.snapshot, schema, files + copies, touched, notes)
+                    return commits.commit(table.snapshot, schema, files + copies, touched, notes)
                 except commits.Conflict:
                     commits.discard(self.location.text, prefix, but=files)
                     unless_committed.push(undo)

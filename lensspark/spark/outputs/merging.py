@@ -16,7 +16,8 @@ from lensspark.spark.session import get_session
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import find_table
 from lensspark.storage.commits import Conflict
-from lensspark.storage.pending import IF_ABSENT, Action
+from lensspark.storage.pending import Action
+from lensspark.storage.schemas import IF_ABSENT
 from lensspark.storage.snapshot import Notes, write_notes
 
 _NOTES = "spark.databricks.delta.commitInfo.userMetadata"
@@ -53,10 +54,13 @@ class MergingOutput(Output):
     def _staging(
         self, rows: Sequence[Stream], schema: pa.Schema
     ) -> Iterator[tuple[Staged, Commit]]:
-        rows = rows or [Stream.of(schema.append(IF_ABSENT).empty_table())]
+        flagged = schema.append(IF_ABSENT)
+        rows = [each.select(flagged) for each in rows] or [Stream.of(flagged.empty_table())]
         with Stream.of(reduce(DataFrame.union, [each.frame() for each in rows])).kept() as kept:
             staged, frame = Staged(), kept.frame()
-            counted = {"id", "status", "detail", "digest", IF_ABSENT.name} & {*frame.columns}
+            counted = {"id", "label", "status", "detail", "digest", IF_ABSENT.name} & {
+                *frame.columns
+            }
             for task in Stream.of(frame.select(*counted)).reduce(_count):
                 staged.add(task)
             if staged.spared:
@@ -70,7 +74,7 @@ class MergingOutput(Output):
         edits: Stream | None,
         facts: Sequence[str],
         notes: Notes,
-    ) -> None:
+    ) -> int:
         now = find_table(self.location)
         if (now and now.revision.state) != self.revision.state:
             raise Conflict
@@ -79,7 +83,7 @@ class MergingOutput(Output):
             if now is None:
                 writer = rows.drop(IF_ABSENT.name).write.format(self.format)
                 (writer.saveAsTable if self.location.is_name else writer.save)(self.location.uri)
-                return
+                return version
             changes = rows.withColumn("_action", F.lit(None).cast("string"))
             if edits:
                 edited = edits.frame().select(*{*self.key, *facts}, "_action")
@@ -94,6 +98,7 @@ class MergingOutput(Output):
                 values=_each("new.{0}", names),
             )
             get_session().sql(merge, changes=changes).collect()
+        return version
 
 
 def _count(batches: Batches) -> Staged:

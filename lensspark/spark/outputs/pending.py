@@ -1,10 +1,11 @@
 """Applying the rule for what is pending to a whole source and a whole table."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from lensspark.batches import Batches, is_among
@@ -12,8 +13,8 @@ from lensspark.console import note
 from lensspark.errors import InputError
 from lensspark.spark.outputs.base import Output, Piece
 from lensspark.spark.stream import Stream, cogroup
-from lensspark.storage.pending import COMPARED, IF_ABSENT, Action, Place, Rule
-from lensspark.storage.schemas import KEY, assemble
+from lensspark.storage.pending import COMPARED, PIECE, Action, Place, Rule
+from lensspark.storage.schemas import IF_ABSENT, KEY, assemble
 from lensspark.storage.tally import Changes
 
 _TO_WRITE = (Action.ADD, Action.REPLACE)
@@ -21,9 +22,9 @@ _TO_EDIT = (Action.REPLACE, Action.AMEND, Action.REMOVE)
 
 
 class Kind(NamedTuple):
-    """What the rule's decisions are counted by. `part` is the tile group or file of a row."""
+    """What the rule's decisions are counted by."""
 
-    part: Any
+    piece: int | None
     action: str
     status: str | None
     place: str | None
@@ -37,17 +38,13 @@ class Pending:
     """The rule's decisions on every offered and stored row, and their `counts` by `Kind`."""
 
     def __init__(self, rows: Stream, output: Output, rule: Rule) -> None:
-        self.rows, self._output, self._rule, self._part = rows, output, rule, rule.part
+        self.rows, self._output, self._rule = rows, output, rule
         counted = ("_action", "status", "_place", "_is_first", "_is_held_back", "_is_uncut")
-        counts = rows.count(rule.part, *counted, "_stored_rows")
+        counts = rows.count(PIECE.name, *counted, "_stored_rows")
         self.counts = Counter({Kind(*kind): count for kind, count in counts.items()})
 
     def count(self, test: Callable[[Kind], object]) -> int:
         return sum(count for kind, count in self.counts.items() if test(kind))
-
-    def parts(self) -> list[Any]:
-        """The parts that have rows to write."""
-        return sorted({kind.part for kind in self.counts if kind.action in _TO_WRITE})
 
     def example(self, column: str, value: object) -> dict[str, Any]:
         """The least by id of the rows that have this value."""
@@ -56,41 +53,42 @@ class Pending:
         firsts = rows.map(lambda batch: batch.sort_by("id")[:1], schema).gather()
         return dict(firsts.sort_by("id").to_pylist()[0])
 
-    def pieces(
-        self, groups: Sequence[Collection[Any]], read: Callable[[Any, Stream], Sequence[Stream]]
-    ) -> list[Piece]:
-        """A piece for each group of parts, whose rows are `read(group, decisions)`.
+    def pieces(self, read: Callable[[Stream], Sequence[Stream]]) -> list[Piece]:
+        """Each piece that has rows to write, which `read` makes from its decisions.
 
         Rows are amended and removed with the last.
         """
+        numbers = sorted({k.piece or 0 for k in self.counts if k.action in _TO_WRITE}) or [-1]
         pieces = []
-        for number, group in enumerate(groups or [()], 1):
-            rows = self.rows.where(self._part, group).where("_action", _TO_WRITE)
-            changes = self._changes(group, is_last := number >= len(groups))
-            edits = self._edits(group, is_last) if changes != Changes() else None
-            pieces.append(
-                Piece(read(group, rows) if group else [], edits, self._rule.facts, changes)
-            )
+        for number in numbers:
+            rows = read(self.rows.where(PIECE.name, [number])) if number >= 0 else []
+            changes = self._changes(number, is_last := number == numbers[-1])
+            edits = self._edits(number, is_last) if changes != Changes() else None
+            pieces.append(Piece(rows, edits, self._rule.facts, changes))
         return pieces
 
-    def _changes(self, group: Collection[Any], is_last: bool) -> Changes:
-        replacing = [k for k in self.counts if k.action == Action.REPLACE and k.part in group]
+    def _changes(self, number: int, is_last: bool) -> Changes:
+        replacing = [k for k in self.counts if (k.action, k.piece) == (Action.REPLACE, number)]
         new = sum(self.counts[kind] for kind in replacing)
         old = sum(self.counts[kind] * kind.stored_rows for kind in replacing)
         amended = self.count(lambda kind: kind.action == Action.AMEND and is_last)
         removed = self.count(lambda kind: kind.action == Action.REMOVE and is_last)
         return Changes(0, min(new, old) + amended, removed + max(old - new, 0), amended)
 
-    def _edits(self, group: Collection[Any], is_last: bool) -> Stream:
-        part, names = self._part, dict.fromkeys([*self._output.key, *self._rule.facts, "_action"])
+    def _edits(self, number: int, is_last: bool) -> Stream:
+        names = dict.fromkeys([*self._output.key, *self._rule.facts, "_action"])
         schema = pa.schema([*map(self.rows.schema.field, names), IF_ABSENT, KEY])
 
         def choose(rows: pa.RecordBatch) -> pa.RecordBatch:
             is_replaced = is_among(rows["_action"], [Action.REPLACE])
-            is_due = is_replaced & is_among(rows[part], group) | ~is_replaced & is_last
+            is_due = np.where(is_replaced, is_among(rows[PIECE.name], [number]), is_last)
             return assemble(schema, rows).filter(is_due)
 
         return self.rows.where("_action", _TO_EDIT).where("_is_first", [True]).map(choose, schema)
+
+
+def to_write(decisions: Stream) -> Stream:
+    return decisions.where("_action", _TO_WRITE)
 
 
 @contextmanager
@@ -124,12 +122,13 @@ def find_pending(
         pending = Pending(rows, output, rule)
         _refuse_reused_ids(pending, output.location.text)
         if held_back := pending.count(lambda kind: kind.is_held_back):
+            example = pending.example("_is_held_back", True)["id"]
             note(
-                f"{held_back:,} objects, such as {pending.example('_is_held_back', True)['id']!r}, "
-                "keep their stored positions, since there are no pixels at their new ones"
+                f"{held_back:,} rows, such as {example!r}, give a stored object a new position "
+                "that has no pixels, or repeat its id. It keeps its stored position and pixels"
             )
-        output.found_done(pending.count(lambda kind: kind.action == Action.KEEP))
-        output.is_vouched |= bool(pending.count(lambda kind: kind.action == Action.AMEND))
+        output.found_done(pending.count(lambda k: k.action == Action.KEEP and not k.is_held_back))
+        output.is_vouched |= bool(held_back or pending.count(lambda k: k.action == Action.AMEND))
         yield pending
 
 
@@ -140,11 +139,10 @@ def update_rows(output: Output, rows: Stream, rule: Rule) -> None:
         if output.stored is None:
             output.write([Piece([rows])])
             return
-        numbered = rows.select(rows.schema.append(pa.field("_piece", pa.int32())), _piece=0)
+        numbered = rows.select(rows.schema.append(PIECE), _piece=0)
         with find_pending(numbered, output, rows.schema, rule) as pending:
             schema = rows.schema.append(IF_ABSENT)
-            groups = [parts] if (parts := pending.parts()) else []
-            output.write(pending.pieces(groups, lambda _, chosen: [chosen.select(schema)]))
+            output.write(pending.pieces(lambda decided: [to_write(decided).select(schema)]))
 
     output.retrying(update)
 

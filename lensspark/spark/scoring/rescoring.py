@@ -19,14 +19,15 @@ from lensspark.errors import Status
 from lensspark.models.scoring import INPUT, Scorer
 from lensspark.spark.ingestion.plan import number_pieces
 from lensspark.spark.outputs.base import Output, Piece
-from lensspark.spark.outputs.pending import Pending, find_pending
+from lensspark.spark.outputs.pending import Pending, find_pending, to_write
 from lensspark.spark.scoring.gpus import scored
 from lensspark.spark.scoring.sources import came_from, link_to
 from lensspark.spark.stream import LIGHT_EFFORT, Stream
 from lensspark.spark.tables import FileTable, Table
-from lensspark.storage.pending import IF_ABSENT, Action, Rule, has_value
-from lensspark.storage.schemas import FILE, KEY, SCORES, cutout_columns, with_key
+from lensspark.storage.pending import PIECE, Action, Rule, has_value
+from lensspark.storage.schemas import FILE, IF_ABSENT, KEY, SCORES, cutout_columns, with_key
 from lensspark.storage.snapshot import Notes
+from lensspark.storage.tally import Tally
 from lensspark.storage.writing import is_sealed
 
 _OFFERED = pa.schema([*(field for field in INPUT if field.name != "image"), FILE])
@@ -38,13 +39,17 @@ class _Mirror:
     """A note that the scores hold all `rows` of a source in one `state`, and none that it dropped.
 
     Attributes:
+        time: As in `Revision`.
         is_alone: Whether the model has no other rows.
+        has_labels: Whether any of them had a label.
     """
 
-    state: int | str | None
+    state: int | str
+    time: int | None
     settings: Mapping[str, str | int]
     rows: int
     is_alone: bool
+    has_labels: bool
 
 
 class Rescoring:
@@ -61,37 +66,40 @@ class Rescoring:
 
     def is_done(self) -> bool:
         """Whether the note alone shows that there is nothing to do."""
-        if self._mirror is None or self._mirror.state != self._table.revision.state:
+        mirror, now = self._mirror, self._table.revision
+        if mirror is None or (mirror.state, mirror.time) != (now.state, now.time):
             return False
-        self._output.found_done(self._mirror.rows)
+        self._output.found_done(mirror.rows)
         return True
 
     def run(self, skipped: Collection[str], piece_bytes: int | None) -> None:
         """Score all but the `skipped` files, committing after about `piece_bytes` for each core."""
         table, mirror = self._table.only(skipped, invert=True), self._mirror
-        then = mirror and isinstance(table, FileTable) and table.snapshot.files_at(mirror.state)
-        settled = {file.path for file in then or ()}
+        settled, sizes = set[str](), table.file_sizes()
+        if mirror and isinstance(table, FileTable):
+            settled = {
+                each.path for each in table.snapshot.files_at(mirror.state, mirror.time) or ()
+            }
         new = table.only(settled, invert=True)
+        had_labels = bool(mirror and mirror.has_labels)
         # `ingest` has checked the ids of the files that it wrote against the rest of their table.
         if isinstance(new, FileTable) and all(map(is_sealed, new.files)):
-            is_appended = mirror and settled and settled <= table.file_sizes().keys()
-            if (mirror and is_appended and mirror.is_alone) or not self._stored_sources:
-                done = mirror.rows if mirror and is_appended else 0
-                self._output.found_done(done)
-                groups = _group(new.file_sizes(), piece_bytes)
-                pieces = [
-                    Piece([self._score(new.only(g).stream(INPUT, self._effort))]) for g in groups
-                ]
-                self._write(pieces, done, is_alone=True, is_mirror=not skipped)
+            has_grown = mirror and mirror.is_alone and settled and settled <= sizes.keys()
+            if has_grown or not self._stored_sources:
+                self._output.found_done(done := mirror.rows if mirror and has_grown else 0)
+                numbered = _number(new.file_sizes(), piece_bytes).items()
+                parts = [new.only(dict(run)) for _, run in groupby(numbered, lambda pair: pair[1])]
+                pieces = [Piece([self._score(each.stream(INPUT, self._effort))]) for each in parts]
+                self._write(pieces, done, True, had_labels, is_mirror=not skipped)
                 return
-        removes = self._removes and not skipped
-        with self._compare(table, settled, removes) as pending:
-            sizes = table.file_sizes() if pending.parts() else {}
-            groups = _group({part: sizes[part] for part in pending.parts()}, piece_bytes)
-            pieces = pending.pieces(groups, partial(self._read, table, pending))
+        labels = table.stream(cutout_columns("label"), LIGHT_EFFORT)
+        has_labels = bool(self._stored_sources and labels.count("label").keys() - {None})
+        removes, numbers = self._removes and not skipped, _number(sizes, piece_bytes)
+        with self._compare(table, numbers, settled, has_labels or had_labels, removes) as pending:
+            pieces = pending.pieces(partial(self._read, table, pending))
             done = pending.count(lambda kind: kind.action in (Action.KEEP, Action.AMEND))
             is_alone = not pending.count(lambda kind: kind.action == Action.LEAVE)
-            self._write(pieces, done, is_alone, is_mirror=not skipped and (removes or is_alone))
+            self._write(pieces, done, is_alone, has_labels, not skipped and (removes or is_alone))
 
     @cached_property
     def _stored_sources(self) -> set[tuple[str | None, str | None]]:
@@ -101,48 +109,50 @@ class Rescoring:
         return set(listed.where("model", [self._model]).count(*_SOURCE))
 
     def _compare(
-        self, table: Table, settled: Collection[str], removes: bool
+        self,
+        table: Table,
+        pieces: Mapping[str, int],
+        settled: Collection[str],
+        has_labels: bool,
+        removes: bool,
     ) -> AbstractContextManager[Pending]:
         scores, settings = self._output.stored, self._scorer.settings
         if self._stored_sources:
             keys = table.stream(_OFFERED, LIGHT_EFFORT, settled)
-            labels = table.stream(cutout_columns("label"), LIGHT_EFFORT).count("label")
-            has_labels = bool(labels.keys() - {None})
         else:  # There is no digest to compare with, so none is worked out.
-            listed = pa.schema(field for field in _OFFERED if field.name != "digest")
-            keys, has_labels = table.stream(listed, LIGHT_EFFORT), False
-        schema = pa.schema([*_OFFERED, *map(SCORES.field, (*settings, *_SOURCE))])
-        own = [
-            source
-            for source in self._stored_sources
-            if scores and came_from(table, *source, scores)
-        ]
-        offer = _Offer(table.name, self._link, own, settled, has_labels)
-        rule = Rule(("label", *_SOURCE), {"label"}, list(settings), removes, FILE.name)
+            keys = table.stream(pa.schema(f for f in _OFFERED if f.name != "digest"), LIGHT_EFFORT)
+        schema = pa.schema([*_OFFERED, PIECE, *map(SCORES.field, (*settings, *_SOURCE))])
+        own = [each for each in self._stored_sources if scores and came_from(table, *each, scores)]
+        files = {FILE.name: list(pieces), PIECE.name: list(pieces.values())}
+        files["_is_settled"] = [path in settled for path in pieces]
+        offer = _Offer(table.name, self._link, own, Lookup(pa.table(files), FILE.name), has_labels)
+        rule = Rule(("label", *_SOURCE), {"label"}, list(settings), removes)
         return find_pending(keys.select(schema, **settings), self._output, SCORES, rule, offer.mark)
 
-    def _read(
-        self, table: Table, pending: Pending, paths: Collection[str], rows: Stream
-    ) -> list[Stream]:
-        part, kinds = table.only(paths), [kind for kind in pending.counts if kind.part in paths]
-        is_plain = not pending.count(lambda k: not k.is_first or k.status == Status.MISSING_ID)
-        if is_plain and all(kind.action == Action.ADD for kind in kinds):
+    def _read(self, table: Table, pending: Pending, decided: Stream) -> list[Stream]:
+        """The score rows of one piece."""
+        is_flagged = pending.count(lambda k: not k.is_first or k.status == Status.MISSING_ID)
+        counts = decided.count(FILE.name, "_action", "status")
+        due = {kind: n for kind, n in counts.items() if kind[1] in (Action.ADD, Action.REPLACE)}
+        part = table.only(paths := {path for path, _, _ in due})
+        if not is_flagged and all(act == Action.ADD for path, act, _ in counts if path in paths):
             return [self._score(part.stream(INPUT, self._effort))]
-        due = [kind for kind in kinds if kind.action in (Action.ADD, Action.REPLACE)]
-        streams = []
-        if count := sum(pending.counts[kind] for kind in due if kind.status == Status.OK):
+        rows, streams = to_write(decided), []
+        if count := sum(n for (_, _, status), n in due.items() if status == Status.OK):
             usable = rows.where("status", [Status.OK]).select(_OFFERED.append(IF_ABSENT))
             streams.append(part.take(usable, count, INPUT.append(IF_ABSENT), self._effort))
-        if faults := {kind.status for kind in due} - {Status.OK}:
+        if faults := {status for _, _, status in due} - {Status.OK}:
             streams.append(rows.where("status", faults).select(INPUT.append(IF_ABSENT)))
         return list(map(self._score, streams))
 
     def _score(self, cutouts: Stream) -> Stream:
         return scored(cutouts, self._scorer)
 
-    def _write(self, pieces: Sequence[Piece], done: int, is_alone: bool, is_mirror: bool) -> None:
+    def _write(
+        self, pieces: Sequence[Piece], done: int, is_alone: bool, has_labels: bool, is_mirror: bool
+    ) -> None:
         """Commit, keeping the notes of other sources unless a stored row changes."""
-        before, state = self._output.tally.total, self._table.revision.state
+        now, settings = self._table.revision, self._scorer.settings
         others: Notes = self._output.revision.notes.get(self._model, {})
         if any(piece.edits for piece in pieces):
             others = {}
@@ -153,10 +163,11 @@ class Rescoring:
                 if link != self._link
             }
 
-        def notes(computed: int | None) -> Notes:
-            if computed is None or state is None or not is_mirror:
+        def notes(written: Tally | None) -> Notes:
+            if written is None or now.state is None or not is_mirror:
                 return others
-            mirror = _Mirror(state, self._scorer.settings, done + computed - before, is_alone)
+            rows, labelled = done + written.total, has_labels or written.labelled > 0
+            mirror = _Mirror(now.state, now.time, settings, rows, is_alone, labelled)
             return {**others, str(self._link): asdict(mirror)}
 
         self._output.write(pieces, notes)
@@ -168,13 +179,14 @@ class _Offer:
 
     Attributes:
         own: Each stored `source` and `source_link` that names this very table.
-        has_labels: A table with no label at all was never given any, so its blanks mean nothing.
+        files: Each `FILE`, with its `PIECE` and whether it `_is_settled`.
+        has_labels: If it has none, and had none, its blanks mean nothing.
     """
 
     name: str | None
     link: str | None
     own: Collection[tuple[str | None, str | None]]
-    settled: Collection[str]
+    files: Lookup
     has_labels: bool
 
     def mark(self, new: pa.Table, stored: pa.Table) -> tuple[pa.Table, pa.Table]:
@@ -204,12 +216,10 @@ class _Offer:
             "source": pc.if_else(has_moved, pa.scalar(self.name, pa.string()), None),
             "source_link": pc.if_else(has_moved, pa.scalar(self.link, pa.string()), None),
             "_is_listed": has_say & self.has_labels,
-            "_is_settled": is_among(new[FILE.name], self.settled),
             "_has_pixels": is_usable & ~is_blank,
         }
-        return with_columns(new, columns), stored
+        return self.files.join(with_columns(new, columns)), stored
 
 
-def _group(sizes: Mapping[str, int], piece_bytes: int | None) -> list[set[str]]:
-    numbered = zip(number_pieces(list(sizes.values()), piece_bytes), sizes, strict=True)
-    return [{path for _, path in run} for _, run in groupby(numbered, lambda pair: pair[0])]
+def _number(sizes: Mapping[str, int], piece_bytes: int | None) -> dict[str, int]:
+    return dict(zip(sizes, number_pieces(list(sizes.values()), piece_bytes).tolist(), strict=True))

@@ -19,10 +19,13 @@ def link_to(table: Table, scores: str) -> str | None:
 
 
 def find_source(source: str | None, link: str | None, scores: str | None) -> Table | None:
-    """The table that rows of the score table `scores` name, if it is still there."""
-    uuid = link and link.rpartition("#")[2]
-    found = (find_table(locate(place)) for place in _places(source, link, scores))
-    return next((table for table in found if table and uuid in (None, table.birth.uuid)), None)
+    """The table that rows of the score table `scores` name, else any that has taken its place."""
+    uuid, successor = link and link.rpartition("#")[2], None
+    for table in filter(None, map(find_table, map(locate, _places(source, link, scores)))):
+        if uuid in (None, table.birth.uuid):
+            return table
+        successor = successor or table
+    return successor
 
 
 def came_from(table: Table, source: str | None, link: str | None, scores: Table) -> bool:
@@ -34,7 +37,8 @@ def came_from(table: Table, source: str | None, link: str | None, scores: Table)
     if link.rpartition("#")[2] != table.birth.uuid:
         return False
     found = find_source(source, link, scores.name)
-    return found.name == table.name if found else bool(table.birth.uuid)
+    is_there = found and found.birth.uuid == table.birth.uuid
+    return found.name == table.name if found and is_there else bool(table.birth.uuid)
 
 
 def _unlinked(scores: Table) -> float:

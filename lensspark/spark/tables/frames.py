@@ -1,5 +1,6 @@
 """A table that Spark reads."""
 
+import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -133,15 +134,18 @@ class FrameTable(Table):
         return frame.select(*columns)
 
 
-def describe_history(location: Location, limit: int = 100_000) -> list[dict[str, Any]]:
+def describe_history(location: Location) -> Iterator[dict[str, Any]]:
     """As `Table.history`. Empty if it is not a Delta table, or the session has no Delta."""
-    with suppress(AnalysisException):
-        commits = get_session().sql(f"DESCRIBE HISTORY {location.delta_sql} LIMIT {limit}")
-        return [
-            r.asDict()
-            for r in commits.withColumn("timestamp", F.unix_millis("timestamp")).collect()
-        ]
-    return []
+    oldest = math.inf
+    for limit in (" LIMIT 10", ""):  # The last few commits nearly always tell enough.
+        with suppress(AnalysisException):
+            commits = get_session().sql(f"DESCRIBE HISTORY {location.delta_sql}{limit}")
+            for row in commits.withColumn("timestamp", F.unix_millis("timestamp")).collect():
+                if row["version"] < oldest:
+                    oldest = row["version"]
+                    yield row.asDict()
+        if oldest in (0, math.inf):
+            return
 
 
 def _stream(rows: DataFrame, schema: pa.Schema) -> Stream:

@@ -13,8 +13,6 @@ from lensspark.spark.tables.files import FileTable
 from lensspark.spark.tables.frames import FrameTable, describe_history, literal_path
 from lensspark.storage.snapshot import Revision, read_snapshot
 
-_RECENT_COMMITS = 20
-
 
 def open_table(table: TableLike, columns: Collection[str] | None = None) -> Table:
     """Pin the present version of a table. `columns` are all that will be read; None means all."""
@@ -33,9 +31,10 @@ def find_table(location: Location, columns: Collection[str] | None = None) -> Ta
         partitions = set(snapshot.partition_columns)
         if snapshot.is_plain and not (partitions if columns is None else partitions & set(columns)):
             return FileTable(snapshot)
-    spark, commits = get_session(), describe_history(location, _RECENT_COMMITS)
-    if commits or (location.is_direct and snapshot and snapshot.format == "delta"):
-        revision = Revision.of(commits) if commits else Revision()
+    spark, revision = get_session(), Revision.of(describe_history(location))
+    if revision.version is not None or (
+        location.is_direct and snapshot and snapshot.format == "delta"
+    ):
         reader = spark.read.format("delta").option("versionAsOf", revision.version)
         frame = reader.table(location.text) if location.is_name else reader.load(location.uri)
         return FrameTable(frame, location, revision)
