@@ -71,7 +71,9 @@ class _Writer:
         row_bytes = -(-batch.nbytes // max(len(batch), 1))
         while len(batch):
             room = max(1, -(-(self._limit - self._file_bytes) // row_bytes))
-            self._waiting.append(part := batch[:room])
+            if self._waiting_bytes + len(part := batch[:room]) * row_bytes > BATCH_BYTES:
+                self._flush()
+            self._waiting.append(part)
             self._waiting_bytes += len(part) * row_bytes
             self._file_bytes += len(part) * row_bytes
             batch = batch[len(part) :]

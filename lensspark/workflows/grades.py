@@ -24,7 +24,7 @@ from lensspark.spark.inspection.voting import Ballots, collect_ballots
 from lensspark.spark.outputs.opening import open_output
 from lensspark.spark.outputs.pending import update_rows
 from lensspark.spark.stream import Stream
-from lensspark.spark.tables import open_table
+from lensspark.spark.tables import Table, open_table
 from lensspark.storage.pending import Rule
 from lensspark.storage.schemas import FORMAT_VERSION, LABELS
 from lensspark.storage.tally import Changes
@@ -41,6 +41,7 @@ class Import:
     ungraded: int
     consensus: pa.Table
     changes: Changes
+    stored: Table | None = None
 
     def __str__(self) -> str:
         labels, chosen = (self.consensus[name].to_pylist() for name in ("label", "chosen"))

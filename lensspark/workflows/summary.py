@@ -11,7 +11,7 @@ from pyspark.sql import DataFrame
 from lensspark.errors import InputError
 from lensspark.spark.failures import plain_errors
 from lensspark.spark.outputs.base import Output
-from lensspark.spark.tables import open_table
+from lensspark.spark.tables import Table, open_table
 from lensspark.storage.tally import Changes, Tally
 
 P = ParamSpec("P")
@@ -48,6 +48,10 @@ class Summary:
         return self.output.location.text
 
     @property
+    def stored(self) -> Table | None:
+        return self.output.stored
+
+    @property
     def tally(self) -> Tally:
         return self.output.tally
 
@@ -82,6 +86,9 @@ class Outcome(Protocol):
     @property
     def out(self) -> str: ...
 
+    @property
+    def stored(self) -> Table | None: ...
+
 
 def returning_table(run: Callable[P, Outcome]) -> Callable[P, DataFrame]:
     """The Python form of a verb: print its totals, and return the table that it wrote."""
@@ -91,7 +98,7 @@ def returning_table(run: Callable[P, Outcome]) -> Callable[P, DataFrame]:
         summary = run(*args, **kwargs)
         print(summary)
         with plain_errors():
-            return open_table(summary.out).published()
+            return (summary.stored or open_table(summary.out)).published()
 
     return verb
 

@@ -47,9 +47,11 @@ def open_output(
     is_direct = location.is_direct and not is_on_volume(Path(location.text))
     is_on_disk = is_direct and not stores.is_in_bucket(location.text)
     with _locked(Path(location.text)) if is_on_disk else nullcontext():
-        if is_direct:
+        # Each question to a bucket takes time, and a place that is not there needs no others.
+        is_there = not location.is_direct or stores.any_path(location.text).exists()
+        if is_direct and is_there:
             settle(location.text)
-        stored = find_table(location)
+        stored = find_table(location) if is_there else None
         chosen: Format = "parquet" if is_parquet else "delta"
         if stored:
             _check_stored(stored, columns)
@@ -57,7 +59,7 @@ def open_output(
             chosen = "parquet" if stored.revision.version is None else "delta"
             if chosen == "parquet" and not is_direct:
                 raise InputError(f"{stored} exists, and is not Delta; choose a new --out")
-        else:
+        elif is_there:
             _check_new(location)
         yield (DirectOutput if is_direct else MergingOutput)(location, stored, chosen, key)
 

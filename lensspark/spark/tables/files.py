@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from itertools import groupby
+from itertools import groupby, islice
 from typing import Any
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from lensspark import stores
 from lensspark.batches import Batches, Lookup, is_among
 from lensspark.errors import Status, UnreadableFile
 from lensspark.files import File
+from lensspark.overlap import map_ahead
 from lensspark.spark.locations import locate
 from lensspark.spark.session import get_session
 from lensspark.spark.stream import Stream, cogroup
@@ -23,6 +24,8 @@ from lensspark.storage.reading import Span, divide, read_spans
 from lensspark.storage.schemas import CUTOUTS, FILE, KEY, assemble
 from lensspark.storage.snapshot import Snapshot
 from lensspark.storage.writing import BATCH_BYTES, is_sealed
+
+_SAMPLED_BYTES = BATCH_BYTES // 2
 
 
 class FileTable(Table):
@@ -108,14 +111,15 @@ class FileTable(Table):
         return read_spans([Span(file) for file in self.files], schema)
 
     def sample(self, schema: pa.Schema) -> list[pa.RecordBatch]:
-        found: list[pa.RecordBatch] = []
-        for file in sorted(self.files, key=lambda file: -file.size):
-            with suppress(StopIteration, UnreadableFile):
-                start = Span(file, stop=BATCH_BYTES / 2 / max(file.size, 1))
-                found.append(next(read_spans([start], schema)))
-            if len(found) == 3:
-                break
-        return found
+        def first_rows(file: File) -> pa.RecordBatch | None:
+            with suppress(UnreadableFile):
+                start = Span(file, stop=min(1, _SAMPLED_BYTES / max(file.size, 1)))
+                return next(read_spans([start], schema), None)
+            return None
+
+        largest = sorted(self.files, key=lambda file: -file.size)
+        ahead = 2 * stores.is_in_bucket(self.snapshot.location)
+        return list(islice(filter(None, map_ahead(first_rows, largest, ahead)), 3))
 
     def only(self, paths: Collection[str], invert: bool = False) -> "FileTable":
         chosen = set(paths)
