@@ -134,6 +134,7 @@ def _embedded_settings(jars: list[Path]) -> dict[str, str]:
         "spark.sql.catalog.spark_catalog": "org.apache.spark.sql.delta.catalog.DeltaCatalog",
         "spark.sql.warehouse.dir": str(Path(tempfile.gettempdir(), "lensspark-warehouse")),
         "spark.sql.files.maxPartitionBytes": "512m",  # Each Python task is slow to start.
+        "spark.sql.sources.parallelPartitionDiscovery.threshold": "100000",  # Else a task a file.
         "spark.sql.execution.arrow.maxBytesPerBatch": str(_JVM_BATCH_BYTES),
         "spark.sql.execution.arrow.maxRecordsPerBatch": "100000",
     }

@@ -57,6 +57,20 @@ def canonical(location: PathName) -> str:
     return text.rstrip("/") if scheme(text) else str(_on_disk(text).resolve())
 
 
+def relative(location: str, start: str) -> str:
+    """The way from one canonical location to another, if they share a disk or a bucket."""
+    if _root(location) is None or _root(location) != _root(start):
+        return location
+    return posixpath.relpath(f"/{location}", f"/{start}")
+
+
+def absolute(way: str, start: str) -> str:
+    """Where a way that `relative` gave leads, from `start`."""
+    if not way.startswith("..") or (root := _root(start)) is None:
+        return way
+    return root + posixpath.normpath(f"{start.removeprefix(root)}/{way}")
+
+
 def filesystem(location: str) -> "tuple[AbstractFileSystem, str]":
     """The file system that holds `location`, and the path within it.
 
@@ -107,6 +121,12 @@ def environment_for_workers() -> dict[str, str]:
     variables = {name: value for each in buckets for name, value in each.variables().items()}
     examined = json.dumps({each.uri: each.access for each in buckets})
     return variables | {_EXAMINED: examined} if buckets else {}
+
+
+def _root(location: str) -> str | None:
+    if is_in_bucket(location):
+        return "/".join(location.split("/")[:3])
+    return "" if location.startswith("/") else None
 
 
 def _on_disk(text: str) -> Path:

@@ -10,6 +10,7 @@ from lensspark.spark.failures import plain_errors
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.sources import make_plan
 from lensspark.spark.ingestion.updating import update_from_plan
+from lensspark.spark.locations import locate
 from lensspark.spark.outputs.opening import open_output
 from lensspark.storage.schemas import CUTOUTS
 from lensspark.workflows import DEFAULT_PIECE_GB
@@ -49,12 +50,12 @@ def run_ingest(
     """
     started = time.monotonic()
     named = {"size": size, "bands": bands, "where": where, "survey": survey}
-    reading = IngestOptions.resolve(named | options)
+    reading = IngestOptions.resolve(named | options, locate(out).text)
     sources = [*as_list(source), *more_sources]
     with open_output(out, CUTOUTS, format, inputs_of(sources, catalog)) as output:
         plan = make_plan(sources, catalog, reading, piece_bytes(piece_gb, output))
         with progress_bar("Ingesting", None, output.rows_done):
-            output.retrying(lambda: update_from_plan(plan, output, reading.pixel_recipe))
+            output.retrying(lambda: update_from_plan(plan, output))
     return Summary.of("Ingested", output, plan.skipped, started, plan.rejected)
 
 

@@ -172,8 +172,7 @@ def _score_images(
     from lensspark.spark.ingestion.sources import make_plan
     from lensspark.spark.ingestion.updating import update_from_plan
 
-    reading = IngestOptions.resolve(options)
-    plan = make_plan(sources, catalog, reading, piece)
+    plan = make_plan(sources, catalog, IngestOptions.resolve(options, output.location.text), piece)
     origin = ", ".join(map(str, sources))
     check_fit(model, plan.layouts, origin)
     scorer, output.model = (
@@ -182,7 +181,5 @@ def _score_images(
     )
     score = partial(scored, scorer=scorer)
     with progress_bar("Scoring", None, output.rows_done):
-        output.retrying(
-            lambda: update_from_plan(plan, output, reading.pixel_recipe, scorer.settings, score)
-        )
+        output.retrying(lambda: update_from_plan(plan, output, scorer.settings, score))
     return plan

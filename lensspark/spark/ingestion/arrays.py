@@ -71,14 +71,16 @@ def plan_arrays(table: Table, catalog: tuple[Stream, Roles] | None, options: Ing
         objects = objects.withColumn("_is_listed", F.lit(not is_ours))
         stated = stated_columns(schema, roles)
     objects, rejected = select_where(objects, options.where)
-    objects = objects.withColumns(
+    objects = objects.withColumn("recipe", F.lit(options.recipes.base)).withColumns(
         {"padded": F.coalesce("padded", F.lit(False)), "_version": F.lit(""), "_piece": F.lit(0)}
     )
 
     def read(rows: DataFrame, schema: pa.Schema) -> Stream:
         return Stream.of(rows).map(partial(_drop_flagged_pixels, schema=schema), schema)
 
-    return Plan(flag_ids(objects), 1, read, schema, stated, list(set(layouts)), rejected)
+    return Plan(
+        flag_ids(objects), 1, read, schema, stated, list(set(layouts)), options.recipes, rejected
+    )
 
 
 def _join(

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator
 
 from lensspark.imaging.size import Size
 from lensspark.settings import Settings, merge, read_yaml
+from lensspark.storage.recipes import Recipes
 
 
 def _split_bands(bands: Any) -> Any:
@@ -34,13 +35,17 @@ class IngestOptions(Settings):
     cuts: str | None = None
     tile_names: str | None = None
 
+    _table: str = ""
+
     @classmethod
-    def resolve(cls, options: Mapping[str, Any]) -> Self:
-        """Options that are not None, over the defaults of their `survey`."""
+    def resolve(cls, options: Mapping[str, Any], table: str = "") -> Self:
+        """Options that are not None, over the defaults of their `survey`, for writing `table`."""
         given = {name.lower(): value for name, value in options.items() if value is not None}
         survey = given.pop("survey", None)
         defaults = read_yaml(survey, "surveys").get("ingest", {}) if survey else {}
-        return cls.parse(merge(defaults, given), f"survey {survey}" if survey else "options")
+        resolved = cls.parse(merge(defaults, given), f"survey {survey}" if survey else "options")
+        resolved._table = table
+        return resolved
 
     @property
     def columns(self) -> dict[str, str]:
@@ -49,6 +54,5 @@ class IngestOptions(Settings):
         return {role: name for role, name in named.items() if name}
 
     @property
-    def pixel_recipe(self) -> str:
-        """Text that changes with any option that changes pixels."""
-        return f"{self.size}|{self.bands}|{self.zero_point}"
+    def recipes(self) -> Recipes:
+        return Recipes(f"{self.size}|{self.bands}|{self.zero_point}", self._table)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 from pyspark.errors import AnalysisException
-from pyspark.sql import DataFrame, Window
+from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lensspark.catalog.columns import Roles
@@ -15,6 +15,7 @@ from lensspark.errors import InputError, Status
 from lensspark.imaging.cutouts import Layout
 from lensspark.spark.session import count_cores
 from lensspark.spark.stream import Stream, is_slight
+from lensspark.storage.recipes import Recipes
 from lensspark.storage.schemas import CUTOUTS
 
 
@@ -23,8 +24,8 @@ class Plan:
     """What to read from one source.
 
     Attributes:
-        objects: From `flag_ids`, with a `_piece` number below `pieces`, its file's `_version`, and
-            what `read` needs in other columns that start with an underscore.
+        objects: From `flag_ids`, with a `_piece` number below `pieces`, its `recipe`, its file's
+            `_version`, and what `read` needs in other columns that start with an underscore.
         read: From some rows of `objects` to their cutout rows, in a schema that holds `schema`.
         stated: The columns that the source has, so that their blanks are meant.
         layouts: Of a sample of the cutouts.
@@ -38,6 +39,7 @@ class Plan:
     schema: pa.Schema
     stated: Collection[str]
     layouts: Sequence[Layout]
+    recipes: Recipes
     rejected: DataFrame | None
     skipped: Sequence[str] = field(default_factory=list)
 
@@ -80,14 +82,13 @@ def select_where(objects: DataFrame, *conditions: str | None) -> tuple[DataFrame
 
 def flag_ids(objects: DataFrame) -> DataFrame:
     """Give a status to rows with blank or repeated ids. `objects` has `status` and `detail`."""
-    copies = F.count("*").over(Window.partitionBy("id"))
-    is_blank, is_repeated = F.col("id").isNull(), copies > 1
-    status = F.when(is_blank, Status.MISSING_ID.value).when(is_repeated, Status.DUPLICATE_ID.value)
-    place = F.format_string("a row with no id, at %s %s (%d in all)", "ra", "dec", copies)
-    repeats = F.format_string("%d rows or files have this id", copies)
-    return objects.withColumns(
-        {
-            "status": status.otherwise(F.col("status")),
-            "detail": F.when(is_blank, place).when(is_repeated, repeats).otherwise(F.col("detail")),
-        }
+    # As text, since each call that builds a column is a round trip to the JVM.
+    copies = "count(*) OVER (PARTITION BY id)"
+    cases = f"CASE WHEN id IS NULL THEN {{}} WHEN {copies} > 1 THEN {{}} ELSE {{}} END".format
+    status = cases(f"'{Status.MISSING_ID}'", f"'{Status.DUPLICATE_ID}'", "status")
+    detail = cases(
+        f"format_string('a row with no id, at %s %s (%d in all)', ra, dec, {copies})",
+        f"format_string('%d rows or files have this id', {copies})",
+        "detail",
     )
+    return objects.withColumns({"status": F.expr(status), "detail": F.expr(detail)})

@@ -71,12 +71,13 @@ def plan_stamps(
 ) -> Plan:
     """A row for each stamp and each catalogue row, joined where they share a name."""
     layouts = _sample_layouts(stamps, options)
-    shape = usual_shape(layouts)
+    shape, recipes = usual_shape(layouts), options.recipes
     pieces = number_pieces([sum(file.size for file in group) for _, group in stamps], piece_bytes)
     listing = {
         "id": [name for name, _ in stamps],
         "file": [group[0].path for _, group in stamps],
         "_files": [[asdict(file) for file in group] for _, group in stamps],
+        "recipe": [recipes.of(g[0].path, "|".join(each.version for each in g)) for _, g in stamps],
         "_piece": pieces,
     }
     objects = get_session().createDataFrame(pa.table(listing))
@@ -103,7 +104,9 @@ def plan_stamps(
         read_files = partial(_read_files, schema=schema, options=options, shape=shape)
         return Stream.of(rows.repartition(count_cores())).then(read_files, schema)
 
-    return Plan(flag_ids(objects), int(pieces[-1]) + 1, read, schema, stated, layouts, rejected)
+    return Plan(
+        flag_ids(objects), int(pieces[-1]) + 1, read, schema, stated, layouts, recipes, rejected
+    )
 
 
 def _sample_layouts(stamps: Sequence[Stamp], options: IngestOptions) -> list[Layout]:

@@ -30,6 +30,7 @@ from lensspark.spark.ingestion.plan import (
 )
 from lensspark.spark.session import count_cores
 from lensspark.spark.stream import Stream, count_tasks, distribute
+from lensspark.storage.recipes import Recipes
 from lensspark.storage.rows import cutout_rows, pixelless_rows
 from lensspark.storage.schemas import assemble
 from lensspark.storage.writing import BATCH_BYTES
@@ -40,6 +41,7 @@ _PLACEMENT = pa.schema(
         "detail": pa.string(),
         "padded": pa.bool_(),
         "file": pa.string(),
+        "recipe": pa.int64(),
         "_version": pa.string(),
         "_piece": pa.int32(),
         "_tile": pa.int32(),
@@ -72,7 +74,9 @@ def plan_tiles(
     tasks = count_tasks(sum(sizes) // piece_count)
     # With few tiles, tasks share each one by strips, so that no core stands idle.
     strips = count_cores() if len(tiles) / piece_count < 4 * count_cores() else 1
-    objects = catalog.map(_Placer(tiles, pieces, strips, size, placed), placed).frame()
+    objects = catalog.map(
+        _Placer(tiles, pieces, strips, size, placed, options.recipes), placed
+    ).frame()
 
     def read(rows: DataFrame, schema: pa.Schema) -> Stream:
         # Spark 4.0 can only hash the shares, which deals them less evenly.
@@ -81,7 +85,17 @@ def plan_tiles(
         return Stream.of(ordered).then(partial(_cut, tiles=tiles, size=size, schema=schema), schema)
 
     layouts = list({_cutout_layout(tile, size) for tile in tiles})
-    return Plan(flag_ids(objects), piece_count, read, schema, stated, layouts, rejected, skipped)
+    return Plan(
+        flag_ids(objects),
+        piece_count,
+        read,
+        schema,
+        stated,
+        layouts,
+        options.recipes,
+        rejected,
+        skipped,
+    )
 
 
 def index_tiles(files: list[File], options: IngestOptions) -> tuple[list[Tile], list[str]]:
@@ -118,13 +132,20 @@ class _Placer:
     """Adds the columns of `_PLACEMENT` to catalogue rows."""
 
     def __init__(
-        self, tiles: list[Tile], pieces: np.ndarray, strips: int, size: Size, schema: pa.Schema
+        self,
+        tiles: list[Tile],
+        pieces: np.ndarray,
+        strips: int,
+        size: Size,
+        schema: pa.Schema,
+        recipes: Recipes,
     ) -> None:
         self._index, self._size, self._schema = TileIndex(tiles), size, schema
         self._pieces, self._strips = pieces, strips
         self._heights = np.array([tile.shape[0] for tile in tiles])
         self._names = pa.array([tile.name for tile in tiles])
         self._versions = pa.array([tile.version for tile in tiles])
+        self._recipes = pa.array([recipes.of(tile.name, tile.version) for tile in tiles])
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         ra, dec = (batch[name].to_numpy(zero_copy_only=False) for name in ("ra", "dec"))
@@ -139,6 +160,7 @@ class _Placer:
             "detail": pa.array(["it has no ra and dec", "its position is on no tile"]).take(fault),
             "padded": found.padded,
             "file": self._names.take(tile),
+            "recipe": self._recipes.take(tile),
             "_version": self._versions.take(tile),
             "_piece": self._pieces[found.tile],
             "_tile": found.tile,

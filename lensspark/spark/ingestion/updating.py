@@ -4,9 +4,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import pyarrow as pa
-from pyspark.sql import Column, DataFrame
+from pyspark.sql import Column
 from pyspark.sql import functions as F
-from xxhash import xxh32_intdigest
 
 from lensspark.errors import InputError
 from lensspark.files import find_files
@@ -18,28 +17,26 @@ from lensspark.spark.outputs.pending import Pending, find_pending, to_write
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import Table, quoted
 from lensspark.storage.pending import Action, Place, Rule
-from lensspark.storage.recipes import OPTIONS_SHIFT, PATH_BITS, ROW_RECIPE
+from lensspark.storage.recipes import OPTIONS_SHIFT, ROW_RECIPE
 from lensspark.storage.schemas import CUTOUTS, IF_ABSENT, SCORES, widen
 
 
 def update_from_plan(
     plan: Plan,
     output: Output,
-    pixel_recipe: str,
     settings: Mapping[str, str | int] | None = None,
     finish: Callable[[Stream], Stream] = lambda rows: rows,
 ) -> None:
     """Read what `output` lacks of `plan`, and commit it a piece at a time.
 
     Args:
-        pixel_recipe: Text that changes with any option that changes pixels.
         settings, finish: For a score table: how the cutouts are scored, and the step that does it.
     """
     out = output.location.text
-    objects = _with_recipes(plan, pixel_recipe, out)
     if output.stored is None and plan.pieces == 1:
-        output.write([Piece([finish(plan.read(objects.drop(ROW_RECIPE), plan.schema))])])
+        output.write([Piece([finish(plan.read(plan.objects, plan.schema))])])
         return
+    objects = plan.objects.withColumn(ROW_RECIPE, _row_recipe(plan))
     stated = plan.stated
     if settings:
         schema, facts = CUTOUTS.append(INPUT.field("host_id")), ["label"]
@@ -70,29 +67,11 @@ def update_from_plan(
         )
 
 
-def _with_recipes(plan: Plan, pixel_recipe: str, out: str) -> DataFrame:
-    """Add the numbers that `lensspark.storage.recipes` describes."""
-
-    def hashed(*columns: Column, bits: int = PATH_BITS) -> Column:
-        return F.shiftrightunsigned(F.xxhash64(*columns, F.lit(pixel_recipe)), 64 - bits)
-
-    # Below each folder above the table, a path is written as from the table.
-    relative = F.col("file")
-    for steps, above in reversed(list(enumerate(_folders_above(out), 1))):
-        below = F.concat(F.lit("../" * steps), F.substr("file", F.lit(len(above) + 2)))
-        relative = F.when(F.col("file").startswith(f"{above}/"), below).otherwise(relative)
-    options = xxh32_intdigest(pixel_recipe.encode()) >> 17 << OPTIONS_SHIFT
-    absolute, movable = (hashed(path, F.col("_version")) for path in (F.col("file"), relative))
-    stored = sorted(name for name in plan.objects.columns if name[0] != "_" and name != "image")
-    row = hashed(F.to_json(F.struct(*map(quoted, stored), "_version")), bits=OPTIONS_SHIFT)
-    recipe = F.shiftleft(absolute, PATH_BITS) + movable
-    return plan.objects.withColumns({"recipe": recipe + options, ROW_RECIPE: row + options})
-
-
-def _folders_above(location: str) -> list[str]:
-    """Nearest first, without the root."""
-    parts = location.split("/")
-    return ["/".join(parts[:count]) for count in range(len(parts) - 1, 1, -1)]
+def _row_recipe(plan: Plan) -> Column:
+    names = sorted({name for name in plan.objects.columns if name[0] != "_"} - {"image", "recipe"})
+    row = F.to_json(F.struct(*map(quoted, names), "_version"))
+    hashed = F.xxhash64(row, F.lit(plan.recipes.options))
+    return F.shiftrightunsigned(hashed, 64 - OPTIONS_SHIFT) + plan.recipes.base
 
 
 def _refuse_mixed_shapes(plan: Plan, stored: Table, pending: Pending) -> None:

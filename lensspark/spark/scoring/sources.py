@@ -1,8 +1,6 @@
 """Finding again the table that a score came from, though either may have moved."""
 
 import math
-import posixpath
-from collections.abc import Iterator
 
 from lensspark import stores
 from lensspark.spark.locations import locate
@@ -11,18 +9,16 @@ from lensspark.spark.tables import Table, find_table
 
 def link_to(table: Table, scores: str) -> str | None:
     """A `source_link`: the table's path from the score table if it has one, `#`, and its id."""
-    if table.name is None:
-        return None
-    is_relative = _root(table.name) is not None and _root(table.name) == _root(scores)
-    path = posixpath.relpath(f"/{table.name}", f"/{scores}") if is_relative else table.name
-    return f"{path}#{table.birth.uuid}"
+    return table.name and f"{stores.relative(table.name, scores)}#{table.birth.uuid}"
 
 
 def find_source(source: str | None, link: str | None, scores: str | None) -> Table | None:
     """The table that rows of the score table `scores` name, else any that has taken its place."""
-    uuid, successor = link and link.rpartition("#")[2], None
-    for table in filter(None, map(find_table, map(locate, _places(source, link, scores)))):
-        if uuid in (None, table.birth.uuid):
+    way, _, uuid = (link or "").rpartition("#")
+    places = dict.fromkeys(filter(None, [stores.absolute(way, scores or ""), source]))
+    successor = None
+    for table in filter(None, (find_table(locate(each)) for each in places if each[:2] != "..")):
+        if uuid in ("", table.birth.uuid):
             return table
         successor = successor or table
     return successor
@@ -48,18 +44,3 @@ def _unlinked(scores: Table) -> float:
         if not is_ours and commit.get("operation", "").startswith(("WRITE", "CREATE")):
             return float(commit["timestamp"])
     return math.inf
-
-
-def _places(source: str | None, link: str | None, scores: str | None) -> Iterator[str]:
-    if link and link.startswith("..") and scores and (root := _root(scores)) is not None:
-        below = f"{scores.removeprefix(root)}/{link.rpartition('#')[0]}"
-        yield root + posixpath.normpath(below)
-    if source:
-        yield source
-
-
-def _root(location: str) -> str | None:
-    """The bucket, or "" for a disk; None for a name."""
-    if stores.is_in_bucket(location):
-        return "/".join(location.split("/")[:3])
-    return "" if location.startswith("/") else None

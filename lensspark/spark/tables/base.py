@@ -87,6 +87,6 @@ class Table(ABC):
 
     def published(self) -> DataFrame:
         """The DataFrame to give to a user."""
-        frame = self.frame().select("*")
+        frame = self.frame()
         ORIGINS[frame] = self
         return frame
