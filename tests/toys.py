@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -65,7 +66,7 @@ def read(path):
     files, schema = root, None
     if store.exists(f"{root}/_delta_log"):
         log = DeltaTable(canonical(path), storage_options=delta_options(str(path)))
-        files = [filesystem(uri)[1] for uri in log.file_uris()]
+        files = [f"{root}/{unquote(name)}" for name in log.get_add_actions()["path"].to_pylist()]
         schema = pa.schema(log.schema().to_arrow())
     table = pq.read_table(files, schema=schema, filesystem=store)
     return table.sort_by("id").to_pandas(integer_object_nulls=True)

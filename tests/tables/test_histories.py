@@ -29,6 +29,8 @@ MODELS = {model.fingerprint: model for model in (toy_model(0), toy_model(1))}
 STEPS = ["ingest", "relabel", "observe_again", "delete", "move", "optimise", "vacuum", "interrupt"]
 STEPS += ["score_table"] * 3 + ["score_frame", "score_tiles"]
 UNSTATED = object()
+SLOW_KINDS = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("bucket", "named")]
+OTHER_BUCKETS = os.environ.get("LENSSPARK_TEST_BUCKETS", "").split()
 
 
 class Row(NamedTuple):
@@ -275,14 +277,14 @@ def agree(key, found, expected):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("LENSSPARK_TEST_HISTORIES", "1"))))
-@pytest.mark.parametrize(
-    "kind", ["disk", *(pytest.param(kind, marks=pytest.mark.slow) for kind in ("bucket", "named"))]
-)
+@pytest.mark.parametrize("kind", ["disk", *SLOW_KINDS, *OTHER_BUCKETS])
 def test_the_rows_always_agree(spark, tmp_path, monkeypatch, request, kind, seed):
     if kind == "named":
         storage = Catalogue(spark, tmp_path / "warehouse")
+    elif kind == "bucket":
+        storage = Folders(request.getfixturevalue("s3_bucket"))
     else:
-        storage = Folders(tmp_path if kind == "disk" else request.getfixturevalue("s3_bucket"))
+        storage = Folders(tmp_path if kind == "disk" else kind)
     search = Search(storage, tmp_path, f"{kind}{seed}", monkeypatch)
     steps = STEPS * (1 if kind == "named" else 2)
     for step in [*search.random.sample(steps, len(steps)), "score_table"]:
