@@ -15,17 +15,31 @@ Rows = TypeVar("Rows", pa.RecordBatch, pa.Table)
 
 
 class Lookup:
-    """Rows, indexed once by one column. Null matches nothing; of repeats, the first counts."""
+    """Rows, indexed once by one column. Null matches nothing; of repeats, the first counts.
+
+    Attributes:
+        firsts: For each row, the place of the first with its value.
+    """
 
     def __init__(self, rows: pa.Table | pa.RecordBatch, column: str = "id") -> None:
         self.rows, self._column = pa.table(rows).combine_chunks(), column
-        values = pd.Index(self._values(rows), object)
-        is_first = ~values.duplicated() & values.notna()
-        self._index, self._places = values[is_first], np.append(np.flatnonzero(is_first), -1)
+        encoded = self.rows[column].cast(pa.string()).combine_chunks().dictionary_encode()
+        codes = np.asarray(encoded.indices.fill_null(-1))
+        self._index = pd.Index(np.asarray(encoded.dictionary, object), object)
+        # One more place, at the end, is for null and for what is not found.
+        self._places = np.full(len(self._index) + 1, len(codes))
+        np.minimum.at(self._places, codes, np.arange(len(codes)))
+        self._places[-1] = -1
+        self.firsts = self._places[codes]
+
+    def copies(self, is_counted: NDArray[np.bool_] | None = None) -> NDArray[np.intp]:
+        """For each row, how many of the counted rows have its value, which must not be null."""
+        return np.asarray(np.bincount(self.firsts, is_counted)[self.firsts], np.intp)
 
     def find(self, rows: pa.Table | pa.RecordBatch) -> NDArray[np.intp]:
         """For each of `rows`, the place of the indexed row with its value, or -1."""
-        found: NDArray[np.intp] = self._places[self._index.get_indexer(self._values(rows))]
+        values = np.asarray(rows[self._column].cast(pa.string()), object)
+        found: NDArray[np.intp] = self._places[self._index.get_indexer(values)]
         return found
 
     def partners(self, rows: pa.Table | pa.RecordBatch) -> pa.Table:
@@ -39,9 +53,6 @@ class Lookup:
         ours = self.rows.take(found[found >= 0])
         theirs = rows if len(ours) == len(rows) else rows.filter(found >= 0)
         return with_columns(theirs, {n: ours[n].combine_chunks() for n in ours.column_names})
-
-    def _values(self, rows: pa.Table | pa.RecordBatch) -> NDArray[Any]:
-        return np.asarray(rows[self._column].cast(pa.string()), object)
 
 
 class Top:

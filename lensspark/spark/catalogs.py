@@ -45,7 +45,7 @@ def is_table(source: TableLike) -> bool:
     except (ImportError, OSError, TypeError, ValueError):
         if location.is_direct:
             raise
-        return True  # It is a URI that only Spark may know.
+        return not location.text.startswith("http")  # Only Spark may know such a URI.
 
 
 def open_catalog(

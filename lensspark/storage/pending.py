@@ -42,6 +42,9 @@ class Place(StrEnum):
 
 
 PIECE = pa.field("_piece", pa.int32())  # Rows are committed by this number.
+# Beside the action: whether this is the first row of its key, and then how many stored rows have
+# that key; whether its position or repeated id goes unapplied; whether stored pixels stay that the
+# run would not have cut.
 DECISION = pa.schema(
     [
         IF_ABSENT,
@@ -77,76 +80,60 @@ class Rule:
 
         Both hold all the rows of their keys.
         """
-        stored = stored.take(np.argsort(~has_value(stored), kind="stable"))
-        new = new.take(np.argsort(_is_absent(new), kind="stable"))
-        by_key, offered = Lookup(_with_repeats(stored), KEY.name), Lookup(new, KEY.name)
-        old, is_own = by_key.partners(new), _flag(stored, "_is_own")
-        is_stored, is_valued = np.asarray(old[KEY.name].is_valid()), has_value(old)
-        firsts = offered.find(new)
-        is_absent = _is_absent(new)
-        is_outdone = is_absent & ~is_absent[firsts]  # by an offered row with its key and pixels
-        copies = np.bincount(firsts, ~is_outdone, len(new))[firsts]
-        stored_rows = np.asarray(old["_rows"].fill_null(0))
-
-        is_placed = np.asarray(pc.and_(new["ra"].is_valid(), new["dec"].is_valid()))
-        has_moved = is_placed & ~(_equal(new["ra"], old["ra"]) & _equal(new["dec"], old["dec"]))
-        is_single = (copies == 1) & (stored_rows == 1)
-        is_same = np.where(
-            is_single,
-            _flag(new, "_is_settled") | (self._has_same_value(new, old) & ~has_moved),
-            (copies == stored_rows) & _equal(new["status"], old["status"]) & ~is_valued,
-        )
-        stays = (is_stored & (is_same | (is_valued & is_absent)))[firsts]
+        pairs = _Pairs(new, stored)
+        new, old = pairs.new, pairs.old
+        is_same = self._is_same(pairs)
+        is_protected = pairs.is_valued & pairs.is_absent
+        stays = (pairs.is_stored & (is_same | is_protected))[pairs.firsts]
 
         facts = self._facts(new, old)
-        differs = is_single & ~_all([_equal(facts[n], old[n]) for n in self.facts], len(new))
-        unchanged = np.where(differs, Action.AMEND, Action.KEEP)
+        agrees = _all([_equal(facts[name], old[name]) for name in self.facts], len(new))
+        if_staying = np.where(pairs.is_single & ~agrees, Action.AMEND, Action.KEEP)
         action = np.select(
-            [is_outdone, stays, is_stored], [Action.KEEP, unchanged, Action.REPLACE], Action.ADD
+            [pairs.is_outdone, stays, pairs.is_stored],
+            [Action.KEEP, if_staying, Action.REPLACE],
+            Action.ADD,
         )
-        is_guarded = is_valued & (copies == 1) & is_among(new["status"], (None, Status.OK))
-        both_placed = is_placed & np.asarray(old["ra"].is_valid())
-        place = np.where(lie_apart(new, old, ANOTHER_OBJECT_ARCSEC), Place.ELSEWHERE, Place.SAME)
+        may_fail = (
+            pairs.is_valued & (pairs.copies == 1) & is_among(new["status"], (None, Status.OK))
+        )
         decided = {
             **facts,
-            **{name: pc.if_else(is_placed, new[name], old[name]) for name in ("ra", "dec")},
-            PIECE.name: new[PIECE.name].take(firsts),
+            **{name: pc.if_else(pairs.is_placed, new[name], old[name]) for name in ("ra", "dec")},
+            PIECE.name: new[PIECE.name].take(pairs.firsts),
+            IF_ABSENT.name: pa.array(np.where(may_fail, if_staying, action), mask=~pairs.is_stored),
             "_action": action,
-            "_if_absent": pa.array(np.where(is_guarded, unchanged, action), mask=~is_stored),
-            "_place": pa.array(
-                np.where(both_placed, place, Place.UNKNOWN),
-                mask=~is_stored | _flag(old, "_is_own"),
-            ),
+            "_place": pairs.places(),
             "_stored_file": _column(old, "file"),
-            "_is_first": firsts == np.arange(len(new)),
-            "_is_held_back": stays & is_valued & is_absent & (has_moved | (copies > 1)),
+            "_is_first": pairs.is_first,
+            "_is_held_back": stays & is_protected & (pairs.has_moved | (pairs.copies > 1)),
             "_is_uncut": stays & ~is_same & is_among(old["status"], [Status.OK]),
-            "_stored_rows": np.where(firsts == np.arange(len(new)), stored_rows, 0),
+            "_stored_rows": pairs.stored_rows * pairs.is_first,
         }
-        unoffered = offered.find(stored) < 0
-        others = self._decide_unoffered(stored.filter(unoffered), is_own[unoffered])
-        return [with_columns(new, decided), others]
+        return [with_columns(new, decided), self._decide_unoffered(pairs.unoffered)]
 
     def schema(self, new: pa.Schema, stored: pa.Schema) -> pa.Schema:
         """The columns to keep of what `decide` gives."""
         facts = [(stored if name in stored.names else new).field(name) for name in self.facts]
         return pa.schema([*(f for f in new if f.name not in self.facts), *facts, *DECISION])
 
-    def _has_same_value(self, new: pa.Table, old: pa.Table) -> Mask:
+    def _is_same(self, pairs: "_Pairs") -> Mask:
         """Whether reading the offered pixels would give the stored row, or a worse one."""
+        new, old = pairs.new, pairs.old
+        has_same_status = _equal(new["status"], old["status"])
         is_unread = np.asarray(new["status"].is_null())
         has_digest = np.asarray(new["digest"].is_valid()) & is_among(new["status"], [Status.OK])
         is_cut = recipes.match(new, old) & ~is_among(old["status"], [Status.UNREADABLE])
         # A run that is given only this month's tiles must not trade a whole stamp for a padded one.
         is_whole = is_among(old["status"], [Status.OK]) & ~_flag(old, "padded")
         is_cut |= is_whole & _flag(new, "padded") & recipes.share_options(new, old)
-        same = np.select(
-            [is_unread, has_digest],
-            [is_cut, _equal(new["digest"], old["digest"])],
-            _equal(new["status"], old["status"]),
-        )
+        has_same_digest = _equal(new["digest"], old["digest"])
+        same = np.select([is_unread, has_digest], [is_cut, has_same_digest], has_same_status)
         agree = [_equal(new[n], old[n]) | np.asarray(old[n].is_null()) for n in self.settings]
-        return _all([same, *agree], len(new))
+        single = _flag(new, "_is_settled") | _all([same, ~pairs.has_moved, *agree], len(new))
+        # Rows that share an id only say so, and there is nothing else in them to compare.
+        repeated = (pairs.copies == pairs.stored_rows) & has_same_status & ~pairs.is_valued
+        return np.where(pairs.is_single, single, repeated)
 
     def _facts(self, new: pa.Table, old: pa.Table) -> dict[str, pa.ChunkedArray]:
         is_listed = _flag(new, "_is_listed") | ("_is_listed" not in new.schema.names)
@@ -157,15 +144,50 @@ class Rule:
             facts[name] = pc.if_else(is_meant, offered, old[name])
         return facts
 
-    def _decide_unoffered(self, stored: pa.Table, is_own: Mask) -> pa.Table:
-        firsts = Lookup(stored, KEY.name).find(stored)
+    def _decide_unoffered(self, stored: pa.Table) -> pa.Table:
+        is_deleted = _flag(stored, "_is_own") & self.removes
         decided = {
-            "_action": np.where(is_own & self.removes, Action.REMOVE, Action.LEAVE),
-            "_is_first": firsts == np.arange(len(stored)),
+            "_action": np.where(is_deleted, Action.REMOVE, Action.LEAVE),
             "_is_uncut": is_among(stored["status"], [Status.OK]),
             "_stored_rows": np.ones(len(stored), np.int64),
         }
         return with_columns(stored, decided)
+
+
+class _Pairs:
+    """Each offered row, beside the stored row with its key. The first of a key speaks for it.
+
+    Attributes:
+        new, old: The offered rows, and for each the stored one or a row of nulls.
+        is_outdone: Offered with no pixels, beside an offered row of its key that has some.
+        copies, stored_rows: How many rows have its key, on each side.
+    """
+
+    def __init__(self, new: pa.Table, stored: pa.Table) -> None:
+        self.new = new = new.take(np.argsort(_is_absent(new), kind="stable"))
+        stored = stored.take(np.argsort(~has_value(stored), kind="stable"))
+        offered, kept = Lookup(new, KEY.name), Lookup(stored, KEY.name)
+        found = kept.find(new)
+        self.is_stored, self.stored_rows = found >= 0, np.append(kept.copies(), 0)[found]
+        self.old = old = stored.take(pa.array(found, mask=found < 0))
+        stored = with_columns(stored, {"_is_first": kept.firsts == np.arange(len(stored))})
+        self.unoffered = stored.filter(~np.isin(kept.firsts, found))
+
+        self.firsts, self.is_first = offered.firsts, offered.firsts == np.arange(len(new))
+        self.is_absent, self.is_valued = _is_absent(new), has_value(old)
+        self.is_outdone = self.is_absent & ~self.is_absent[self.firsts]
+        self.copies = offered.copies(~self.is_outdone)
+        self.is_single = (self.copies == 1) & (self.stored_rows == 1)
+        self.is_placed = np.asarray(pc.and_(new["ra"].is_valid(), new["dec"].is_valid()))
+        is_there = _equal(new["ra"], old["ra"]) & _equal(new["dec"], old["dec"])
+        self.has_moved = self.is_placed & ~is_there
+
+    def places(self) -> pa.Array:
+        """Each row's `Place`. Null if it is new, or its table may move it where it likes."""
+        is_far = lie_apart(self.new, self.old, ANOTHER_OBJECT_ARCSEC)
+        is_known = self.is_placed & np.asarray(self.old["ra"].is_valid())
+        places = np.select([is_far, is_known], [Place.ELSEWHERE, Place.SAME], Place.UNKNOWN)
+        return pa.array(places, mask=~self.is_stored | _flag(self.old, "_is_own"))
 
 
 def has_value(rows: pa.Table | pa.RecordBatch) -> Mask:
@@ -176,11 +198,6 @@ def has_value(rows: pa.Table | pa.RecordBatch) -> Mask:
 def _is_absent(offered: pa.Table) -> Mask:
     """A null status means that the pixels are yet to be read."""
     return ~(_flag(offered, "_has_pixels") | is_among(offered["status"], (None, *JUDGED)))
-
-
-def _with_repeats(rows: pa.Table) -> pa.Table:
-    firsts = Lookup(rows, KEY.name).find(rows)
-    return with_columns(rows, {"_rows": np.bincount(firsts, minlength=len(rows))[firsts]})
 
 
 def _column(rows: pa.Table, name: str, kind: pa.DataType | None = None) -> pa.ChunkedArray:

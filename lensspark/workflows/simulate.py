@@ -16,8 +16,8 @@ from lensspark.sim.survey import MockSurvey
 from lensspark.spark.catalogs import Sources, inputs_of
 from lensspark.spark.cutouts import numeric_column, numeric_columns, open_cutouts, sample_layouts
 from lensspark.spark.failures import plain_errors
-from lensspark.spark.outputs.base import Piece
 from lensspark.spark.outputs.opening import open_output
+from lensspark.spark.outputs.pieces import Piece
 from lensspark.spark.simulation.hosts import choose_hosts
 from lensspark.spark.simulation.mocks import Painting, stream_mocks, stream_painted
 from lensspark.spark.stream import Stream

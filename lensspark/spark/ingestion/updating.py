@@ -12,8 +12,9 @@ from lensspark.files import find_files
 from lensspark.models.scoring import INPUT
 from lensspark.spark.cutouts import sample_layouts
 from lensspark.spark.ingestion.plan import Plan
-from lensspark.spark.outputs.base import Output, Piece
+from lensspark.spark.outputs.base import Output
 from lensspark.spark.outputs.pending import Pending, find_pending, to_write
+from lensspark.spark.outputs.pieces import Piece
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import Table, quoted
 from lensspark.storage.pending import Action, Place, Rule

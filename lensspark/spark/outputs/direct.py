@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 
 from lensspark.batches import Batches, Lookup, is_among
 from lensspark.files import File
-from lensspark.spark.outputs.base import Commit, Output, Staged
+from lensspark.spark.outputs.base import Commit, Output
+from lensspark.spark.outputs.pieces import Staged
 from lensspark.spark.stream import Stream, cogroup
 from lensspark.spark.tables import FileTable
 from lensspark.storage import commits, upkeep

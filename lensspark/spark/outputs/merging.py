@@ -11,7 +11,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lensspark.batches import Batches
-from lensspark.spark.outputs.base import Commit, Output, Staged
+from lensspark.spark.outputs.base import Commit, Output
+from lensspark.spark.outputs.pieces import Staged
 from lensspark.spark.session import get_session
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import find_table

@@ -11,7 +11,8 @@ import pyarrow as pa
 from lensspark.batches import Batches, is_among
 from lensspark.console import note
 from lensspark.errors import InputError
-from lensspark.spark.outputs.base import Output, Piece
+from lensspark.spark.outputs.base import Output
+from lensspark.spark.outputs.pieces import Piece
 from lensspark.spark.stream import Stream, cogroup
 from lensspark.storage.pending import COMPARED, PIECE, Action, Place, Rule
 from lensspark.storage.schemas import IF_ABSENT, KEY, assemble

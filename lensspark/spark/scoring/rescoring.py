@@ -10,28 +10,27 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property, partial
 from itertools import groupby
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from lensspark.batches import Lookup, is_among, with_columns
+from lensspark.batches import Lookup
 from lensspark.errors import Status
 from lensspark.models.scoring import INPUT, Scorer
 from lensspark.spark.ingestion.plan import number_pieces
-from lensspark.spark.outputs.base import Output, Piece
+from lensspark.spark.outputs.base import Output
 from lensspark.spark.outputs.pending import Pending, find_pending, to_write
+from lensspark.spark.outputs.pieces import Piece
 from lensspark.spark.scoring.gpus import scored
+from lensspark.spark.scoring.offer import SOURCE, Offer
 from lensspark.spark.scoring.sources import came_from, link_to
 from lensspark.spark.stream import LIGHT_EFFORT, Stream
 from lensspark.spark.tables import FileTable, Table
-from lensspark.storage.pending import PIECE, Action, Rule, has_value
-from lensspark.storage.schemas import FILE, IF_ABSENT, KEY, SCORES, cutout_columns, with_key
+from lensspark.storage.pending import PIECE, Action, Rule
+from lensspark.storage.schemas import FILE, IF_ABSENT, SCORES, cutout_columns
 from lensspark.storage.snapshot import Notes
 from lensspark.storage.tally import Tally
 from lensspark.storage.writing import is_sealed
 
 _OFFERED = pa.schema([*(field for field in INPUT if field.name != "image"), FILE])
-_SOURCE = ("source", "source_link")
 
 
 @dataclass(frozen=True)
@@ -74,23 +73,16 @@ class Rescoring:
 
     def run(self, skipped: Collection[str], piece_bytes: int | None) -> None:
         """Score all but the `skipped` files, committing after about `piece_bytes` for each core."""
-        table, mirror = self._table.only(skipped, invert=True), self._mirror
-        settled, sizes = set[str](), table.file_sizes()
-        if mirror and isinstance(table, FileTable):
-            settled = {
-                each.path for each in table.snapshot.files_at(mirror.state, mirror.time) or ()
-            }
-        new = table.only(settled, invert=True)
+        table = self._table.only(skipped, invert=True)
+        settled, sizes = self._settled_files(), table.file_sizes()
+        new, mirror = table.only(settled, invert=True), self._mirror
         had_labels = bool(mirror and mirror.has_labels)
         # `ingest` has checked the ids of the files that it wrote against the rest of their table.
         if isinstance(new, FileTable) and all(map(is_sealed, new.files)):
             has_grown = mirror and mirror.is_alone and settled and settled <= sizes.keys()
             if has_grown or not self._stored_sources:
                 self._output.found_done(done := mirror.rows if mirror and has_grown else 0)
-                numbered = _number(new.file_sizes(), piece_bytes).items()
-                parts = [new.only(dict(run)) for _, run in groupby(numbered, lambda pair: pair[1])]
-                pieces = [Piece([self._score(each.stream(INPUT, self._effort))]) for each in parts]
-                self._write(pieces, done, True, had_labels, is_mirror=not skipped)
+                self._write(self._whole(new, piece_bytes), done, True, had_labels, not skipped)
                 return
         labels = table.stream(cutout_columns("label"), LIGHT_EFFORT)
         has_labels = bool(self._stored_sources and labels.count("label").keys() - {None})
@@ -101,12 +93,24 @@ class Rescoring:
             is_alone = not pending.count(lambda kind: kind.action == Action.LEAVE)
             self._write(pieces, done, is_alone, has_labels, not skipped and (removes or is_alone))
 
+    def _settled_files(self) -> set[str]:
+        """Those that the source had when it was last mirrored."""
+        if self._mirror is None or not isinstance(self._table, FileTable):
+            return set()
+        files = self._table.snapshot.files_at(self._mirror.state, self._mirror.time)
+        return {file.path for file in files or ()}
+
+    def _whole(self, table: Table, piece_bytes: int | None) -> list[Piece]:
+        numbered = _number(table.file_sizes(), piece_bytes).items()
+        parts = [table.only(dict(run)) for _, run in groupby(numbered, lambda pair: pair[1])]
+        return [Piece([self._score(part.stream(INPUT, self._effort))]) for part in parts]
+
     @cached_property
     def _stored_sources(self) -> set[tuple[str | None, str | None]]:
         if (stored := self._output.stored) is None:
             return set()
-        listed = stored.stream(pa.schema(map(SCORES.field, ("model", *_SOURCE))))
-        return set(listed.where("model", [self._model]).count(*_SOURCE))
+        listed = stored.stream(pa.schema(map(SCORES.field, ("model", *SOURCE))))
+        return set(listed.where("model", [self._model]).count(*SOURCE))
 
     def _compare(
         self,
@@ -121,12 +125,12 @@ class Rescoring:
             keys = table.stream(_OFFERED, LIGHT_EFFORT, settled)
         else:  # There is no digest to compare with, so none is worked out.
             keys = table.stream(pa.schema(f for f in _OFFERED if f.name != "digest"), LIGHT_EFFORT)
-        schema = pa.schema([*_OFFERED, PIECE, *map(SCORES.field, (*settings, *_SOURCE))])
+        schema = pa.schema([*_OFFERED, PIECE, *map(SCORES.field, (*settings, *SOURCE))])
         own = [each for each in self._stored_sources if scores and came_from(table, *each, scores)]
         files = {FILE.name: list(pieces), PIECE.name: list(pieces.values())}
         files["_is_settled"] = [path in settled for path in pieces]
-        offer = _Offer(table.name, self._link, own, Lookup(pa.table(files), FILE.name), has_labels)
-        rule = Rule(("label", *_SOURCE), {"label"}, list(settings), removes)
+        offer = Offer(table.name, self._link, own, Lookup(pa.table(files), FILE.name), has_labels)
+        rule = Rule(("label", *SOURCE), {"label"}, list(settings), removes)
         return find_pending(keys.select(schema, **settings), self._output, SCORES, rule, offer.mark)
 
     def _read(self, table: Table, pending: Pending, decided: Stream) -> list[Stream]:
@@ -171,54 +175,6 @@ class Rescoring:
             return {**others, str(self._link): asdict(mirror)}
 
         self._output.write(pieces, notes)
-
-
-@dataclass(frozen=True)
-class _Offer:
-    """What the rule needs to know of a table of cutouts.
-
-    Attributes:
-        own: Each stored `source` and `source_link` that names this very table.
-        files: Each `FILE`, with its `PIECE` and whether it `_is_settled`.
-        has_labels: If it has none, and had none, its blanks mean nothing.
-    """
-
-    name: str | None
-    link: str | None
-    own: Collection[tuple[str | None, str | None]]
-    files: Lookup
-    has_labels: bool
-
-    def mark(self, new: pa.Table, stored: pa.Table) -> tuple[pa.Table, pa.Table]:
-        """Add the flags that `Rule` describes, and the statuses of blank and repeated ids."""
-        own = pa.table({name: [each[n] for each in self.own] for n, name in enumerate(_SOURCE)})
-        is_own = Lookup(with_key(own, _SOURCE), KEY.name).find(with_key(stored, _SOURCE)) >= 0
-        stored = with_columns(stored, {"_is_own": is_own})
-        old = Lookup(stored, KEY.name).partners(new)
-        is_own = is_among(old["_is_own"], [True])
-        has_moved = is_own & ~is_among(old["source_link"], [None, self.link])
-
-        is_usable, firsts = is_among(new["status"], [Status.OK]), Lookup(new, KEY.name).find(new)
-        is_blank = is_usable & np.asarray(new["id"].is_null())
-        is_repeated = is_usable & (np.bincount(firsts, is_usable, len(new))[firsts] > 1)
-        status, detail = new["status"], new["detail"]
-        for applies, fault, reason in (
-            (is_repeated, Status.DUPLICATE_ID, "several rows have this id"),
-            (is_blank, Status.MISSING_ID, "a row with no id"),
-        ):
-            status, detail = pc.if_else(applies, fault, status), pc.if_else(applies, reason, detail)
-        # Another table's row with no pixels has no say over a scored object.
-        has_say = is_usable | is_own | ~has_value(old)
-        columns = {
-            "status": status,
-            "detail": detail,
-            "label": pc.if_else(has_say, new["label"], None),
-            "source": pc.if_else(has_moved, pa.scalar(self.name, pa.string()), None),
-            "source_link": pc.if_else(has_moved, pa.scalar(self.link, pa.string()), None),
-            "_is_listed": has_say & self.has_labels,
-            "_has_pixels": is_usable & ~is_blank,
-        }
-        return self.files.join(with_columns(new, columns)), stored
 
 
 def _number(sizes: Mapping[str, int], piece_bytes: int | None) -> dict[str, int]:
