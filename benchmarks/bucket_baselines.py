@@ -70,6 +70,24 @@ def download(ranges):
         return sum(threads.map(fetch, *zip(*ranges, strict=True)))
 
 
+def download_with_pyarrow(files):
+    """Each file into memory by pyarrow's S3 client, as a script would."""
+    from pyarrow.fs import S3FileSystem
+
+    store = S3FileSystem(
+        endpoint_override=os.environ["AWS_ENDPOINT_URL"],
+        region=os.environ["AWS_REGION"],
+        access_key=os.environ["AWS_ACCESS_KEY_ID"],
+        secret_key=os.environ["AWS_SECRET_ACCESS_KEY"],
+    )
+
+    def fetch(file):
+        return len(store.open_input_file(file.path.removeprefix("s3://")).read_buffer(file.size))
+
+    with ThreadPoolExecutor(_DOWNLOAD_THREADS) as threads:
+        return sum(threads.map(fetch, files))
+
+
 def cut_sections(hdu, places, size):
     """As astropy's guide to cloud data does it."""
     from astropy.nddata import Cutout2D

@@ -55,7 +55,8 @@ def _measure_table(table, model):
     work = f"{COUNT:,} cutouts in a bucket to scores"
     return [
         Ratio(work, "Spark's s3a reader, with score_udf", ours, s3a, 3),
-        Ratio(work, "Only downloading the files", ours, _time_download(table), 0.7),
+        Ratio(work, "Only downloading the files, by bare HTTP", ours, _time_download(table), 0.7),
+        Ratio(work, "The same, by pyarrow", ours, _time_pyarrow_download(table), 0.7),
     ]
 
 
@@ -75,6 +76,13 @@ def _time_download(table):
     with _SPAWN.Pool(CORES) as pool:
         assert sum(pool.map(baselines.download, shares)) == sum(length for *_, length in ranges)
         return best_of(lambda: pool.map(baselines.download, shares), 4)
+
+
+def _time_pyarrow_download(table):
+    files = find_files([table], (".parquet",))
+    shares = [files[share::CORES] for share in range(CORES)]
+    with _SPAWN.Pool(CORES) as pool:
+        return best_of(lambda: pool.map(baselines.download_with_pyarrow, shares), 4)
 
 
 def _measure_tiles(folder, model):

@@ -9,5 +9,5 @@ scores: q1/scores
 rotations: 4
 ratio: 2200                    # non-lenses per lens, for the metrics of any labelled objects
 top: 100                       # the summary says what entered and left this many best scores
-summary: q1/summary.json       # also the memory of the last run's top, so keep it
+summary: q1/summary.json       # required; also the memory of the last run's top, so keep it
 # keep_days: 30                # delete the files that the tables replaced over this many days ago

@@ -96,6 +96,7 @@ def drop_keys(monkeypatch):
     [
         ("s3a://survey/a//b/", "s3://survey/a/b"),
         ("s3:/survey/a/../b", "s3://survey/b"),
+        ("S3://survey/A", "s3://survey/A"),
         ("gcs://survey/", "gs://survey"),
         ("abfs://q1@account.dfs.core.windows.net/a", f"{AZURE.format('q1')}/a"),
         ("dbfs:/a/", "dbfs:/a"),
@@ -104,6 +105,11 @@ def drop_keys(monkeypatch):
 )
 def test_each_place_has_one_spelling(given, usual):
     assert canonical(given) == usual
+
+
+def test_a_uri_with_no_colon_is_not_taken_for_a_folder():
+    with pytest.raises(InputError, match="lacks a colon"):
+        canonical("s3//survey/scores")
 
 
 @pytest.mark.parametrize("uri", BUCKETS)

@@ -84,7 +84,8 @@ def find_files(sources: Iterable[str], suffixes: tuple[str, ...]) -> list[File]:
         if not entries:
             refuse_windows_path(source)
             raise InputError(
-                f"{source}: no such file, and no {', '.join(suffixes)} file there; check the path"
+                f"{source}: no such file or table, and no {', '.join(suffixes)} file there; "
+                "check the path"
             )
         found.update(_describe(filesystem, entry) for entry in entries)
     return sorted(found)

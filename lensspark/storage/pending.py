@@ -21,6 +21,7 @@ Mask = NDArray[np.bool_]
 
 # Any other status says only that the pixels could not be had.
 JUDGED = (Status.OK, Status.BLANK, Status.WRONG_SHAPE, Status.WRONG_SCALE)
+_ROUNDING_ARCSEC = 0.01  # A catalogue that is saved again changes its last digits.
 COMPARED = cutout_columns("id", "ra", "dec", "status", "padded", "digest", "recipe")
 
 
@@ -179,13 +180,13 @@ class _Pairs:
         self.copies = offered.copies(~self.is_outdone)
         self.is_single = (self.copies == 1) & (self.stored_rows == 1)
         self.is_placed = np.asarray(pc.and_(new["ra"].is_valid(), new["dec"].is_valid()))
-        is_there = _equal(new["ra"], old["ra"]) & _equal(new["dec"], old["dec"])
-        self.has_moved = self.is_placed & ~is_there
+        self.was_placed = np.asarray(pc.and_(old["ra"].is_valid(), old["dec"].is_valid()))
+        self.has_moved = self.is_placed & ~self.was_placed | lie_apart(new, old, _ROUNDING_ARCSEC)
 
     def places(self) -> pa.Array:
         """Each row's `Place`. Null if it is new, or its table may move it where it likes."""
         is_far = lie_apart(self.new, self.old, ANOTHER_OBJECT_ARCSEC)
-        is_known = self.is_placed & np.asarray(self.old["ra"].is_valid())
+        is_known = self.is_placed & self.was_placed
         places = np.select([is_far, is_known], [Place.ELSEWHERE, Place.SAME], Place.UNKNOWN)
         return pa.array(places, mask=~self.is_stored | _flag(self.old, "_is_own"))
 

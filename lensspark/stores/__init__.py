@@ -30,7 +30,7 @@ _STORES = {
     "abfss": _Store("azure", "AzureContainer"),
 }
 _ALIASES = {"s3a": "s3", "s3n": "s3", "gcs": "gs", "abfs": "abfss"}
-_URI = re.compile(r"([a-z][a-z0-9+]+):/")
+_URI = re.compile(r"([a-z][a-z0-9+]+):/", re.IGNORECASE)
 _CLIENT_VARIABLES = ("AWS_", "GOOGLE_", "STORAGE_EMULATOR_HOST", "AZURE_")
 # What the driver learned about each bucket, so that workers need not ask again. It holds no key.
 _EXAMINED = "LENSSPARK_EXAMINED_BUCKETS"
@@ -40,8 +40,8 @@ _opened: dict[object, dict[str, Bucket]] = {}
 
 def scheme(location: str) -> str | None:
     """The usual name of a URI's scheme: "s3" for `s3a://`. None for a path on a disk."""
-    found = _URI.match(location)
-    return _ALIASES.get(found[1], found[1]) if found and found[1] != "file" else None
+    name = found[1].lower() if (found := _URI.match(location)) else "file"
+    return None if name == "file" else _ALIASES.get(name, name)
 
 
 def is_in_bucket(location: str) -> bool:
@@ -130,7 +130,9 @@ def _root(location: str) -> str | None:
 
 
 def _on_disk(text: str) -> Path:
-    return Path(re.sub(r"^file:/+", "/", text)).expanduser()
+    if (start := text.partition("//")[0]) != text and is_in_bucket(f"{start}:/"):
+        raise InputError(f"{text} lacks a colon; write it as {start}://BUCKET/PATH")
+    return Path(re.sub(r"(?i)^file:/+", "/", text)).expanduser()
 
 
 def _open_buckets() -> dict[str, Bucket]:

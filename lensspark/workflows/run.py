@@ -7,7 +7,7 @@ from functools import partial
 from os import PathLike
 from typing import Any, Literal
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt, field_validator, model_validator
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -44,6 +44,13 @@ class Search(Settings):
     summary: str
     piece_gb: PositiveFloat = DEFAULT_PIECE_GB
     keep_days: NonNegativeFloat | None = None
+
+    @field_validator("keep_days", mode="before")
+    @classmethod
+    def _refuse_flag(cls, days: Any) -> Any:
+        if isinstance(days, bool):  # `false` would pass for 0, which deletes the most.
+            raise ValueError("give a number of days, or leave it out to delete nothing")
+        return days
 
     @model_validator(mode="after")
     def _check_inputs(self) -> "Search":

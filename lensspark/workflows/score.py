@@ -96,6 +96,8 @@ def score_frame(
     Example:
         `ls.score_frame(cutouts.where("mag < 22"), model="models/v1").where("score > 0.9")`
     """
+    if not isinstance(cutouts, DataFrame):
+        raise InputError(f"score_frame takes a Spark DataFrame, and was given {type(cutouts)}")
     check_rotations(rotations)
     loaded, table = load_model(model, device, precision), open_cutouts(cutouts, INPUT.names)
     _check_fit(loaded, table)

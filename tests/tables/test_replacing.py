@@ -243,3 +243,18 @@ def test_cutouts_made_again_still_give_their_pixels(model):
     redraw("cutouts", 2)
     with pytest.raises(ls.InputError, match="lacks the scored pixels of 1 "):
         ls.candidates("scores", out="round.html")
+
+
+def test_positions_that_were_only_rounded_cut_nothing_again():
+    objects = write_field("east")
+    run_ingest("tiles", catalog=listing(objects), size=24, out="cutouts")
+    summary = run_ingest("tiles", catalog=listing(objects.round(6)), size=24, out="cutouts")
+    assert (changes(summary), summary.up_to_date) == ((0, 0, 0), 3)
+
+
+def test_a_table_that_drops_every_row_takes_its_scores_with_it(model):
+    for name, start in (("other", 4), ("cutouts", 0)):
+        run_score(table_of(name, start, start + 4), model=model, out="scores")
+    DeltaTable("cutouts").delete()
+    assert changes(run_score("cutouts", model=model, out="scores")) == (0, 0, 4)
+    assert_mirrors(read("scores"), read("other"), model)

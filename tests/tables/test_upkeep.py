@@ -136,3 +136,8 @@ def test_the_top_obeys_a_tightened_cut(model, tables):
     ranked = read("scores").sort_values("logit", ascending=False).id.tolist()
     assert len(ranked) == 6
     assert top == {"ids": ranked[1:4], "entered": [ranked[3]], "left": [best[0]]}
+
+
+def test_keep_days_false_is_not_taken_for_zero(model):
+    with pytest.raises(ls.InputError, match="keep_days: give a number of days"):
+        ls.run(write_search(model, cutouts="cutouts", keep_days=False))

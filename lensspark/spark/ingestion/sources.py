@@ -75,6 +75,8 @@ def _match(
             return plan_stamps(stamps, (catalog, roles), options, piece_bytes)
         if not is_doubtful:
             remedy = "; to cut tiles by position, give --size" if could_be_tiles else ""
+            if fits and not {"ra", "dec"} <= roles.keys():
+                remedy = "; to cut tiles, or relabel their objects, the catalogue needs ra and dec"
             raise InputError(
                 f"no file is named after an id in the catalogue (the first is {files[0].name}, "
                 f"and ids are from {roles.get('id', 'the positions')!r}); choose the column with "

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from lensspark.batches import Batches, is_among
+from lensspark.catalog.matching import ANOTHER_OBJECT_ARCSEC
 from lensspark.console import note
-from lensspark.errors import InputError
+from lensspark.errors import InputError, Status
 from lensspark.spark.outputs.base import Output
 from lensspark.spark.outputs.pieces import Piece
 from lensspark.spark.stream import Stream, cogroup
@@ -121,15 +122,21 @@ def find_pending(
 
     with cogroup(sides, step, schema).kept() as rows:
         pending = Pending(rows, output, rule)
-        _refuse_reused_ids(pending, output.location.text)
+        _check_moves(pending, output.location.text)
         if held_back := pending.count(lambda kind: kind.is_held_back):
-            example = pending.example("_is_held_back", True)["id"]
+            row = pending.example("_is_held_back", True)
+            is_repeated = row["status"] == Status.DUPLICATE_ID
+            reason = (
+                "its id is repeated" if is_repeated else "there are no pixels at its new position"
+            )
             note(
-                f"{held_back:,} rows, such as {example!r}, give a stored object a new position "
-                "that has no pixels, or repeat its id. It keeps its stored position and pixels"
+                f"{held_back:,} rows, such as {row['id']!r}, leave the stored position and pixels "
+                f"as they are: {reason}"
             )
         output.found_done(pending.count(lambda k: k.action == Action.KEEP and not k.is_held_back))
-        output.is_vouched |= bool(held_back or pending.count(lambda k: k.action == Action.AMEND))
+        is_emptied = not pending.count(lambda k: k.action not in (Action.REMOVE, Action.LEAVE))
+        edited = (Action.AMEND, Action.REMOVE) if is_emptied else (Action.AMEND,)
+        output.is_vouched |= bool(held_back or pending.count(lambda k: k.action in edited))
         yield pending
 
 
@@ -148,12 +155,13 @@ def update_rows(output: Output, rows: Stream, rule: Rule) -> None:
     output.retrying(update)
 
 
-def _refuse_reused_ids(pending: Pending, out: str) -> None:
+def _check_moves(pending: Pending, out: str) -> None:
     """A few moved objects are corrections. Most are another catalogue that also counts from 1."""
-    moved = pending.count(lambda kind: kind.place == Place.ELSEWHERE)
-    if moved > max(1, pending.count(lambda kind: kind.place == Place.SAME)):
-        example = pending.example("_place", Place.ELSEWHERE)["id"]
-        raise InputError(
-            f"{moved:,} ids, such as {example!r}, belong to objects elsewhere on the sky in {out}; "
-            "make the ids unique across catalogues, or choose another --out"
-        )
+    if moved := pending.count(lambda kind: kind.place == Place.ELSEWHERE):
+        ids = f"{moved:,} ids, such as {pending.example('_place', Place.ELSEWHERE)['id']!r},"
+        if moved > max(1, pending.count(lambda kind: kind.place == Place.SAME)):
+            raise InputError(
+                f"{ids} belong to objects elsewhere on the sky in {out}; make the ids unique "
+                "across catalogues, or choose another --out"
+            )
+        note(f"{ids} are given positions over {ANOTHER_OBJECT_ARCSEC:g}″ from their stored ones")
