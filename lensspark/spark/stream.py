@@ -131,7 +131,8 @@ class Stream:
         if isinstance(tasks, int):
             tasks = get_session().range(tasks, numPartitions=max(tasks, 1))
         elif isinstance(tasks, pa.Table):
-            tasks = get_session().createDataFrame(tasks)
+            columns = from_arrow_schema(tasks.schema, prefer_timestamp_ntz=True)
+            tasks = get_session().createDataFrame(tasks, columns)
         if produce is iter:
             return tasks
 

@@ -71,7 +71,7 @@ class FrameTable(Table):
         return _stream(rows.join(listed, "id"), schema)
 
     def look_up(self, objects: Lookup, schema: pa.Schema, effort: float = 1) -> Stream:
-        ids = get_session().createDataFrame(objects.rows.select(["id"]))
+        ids = Stream.of(objects.rows.select(["id"])).frame()
         rows = self._select(schema).join(F.broadcast(ids), "id", "semi")
         return _stream(rows, schema).map(lambda b: assemble(schema, objects.join(b)), schema)
 
