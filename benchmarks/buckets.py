@@ -8,6 +8,7 @@ import ctypes
 import mmap
 import multiprocessing
 import os
+import shutil
 import sys
 import uuid
 from functools import partial
@@ -34,6 +35,9 @@ _SPARSE_CACHE = {"default_cache_type": "readahead", "default_block_size": 4 * SI
 
 
 def measure() -> list[Ratio]:
+    if not shutil.which("weed"):
+        print("Not measured: `weed` is not on PATH. conda-forge has it, as seaweedfs.\n")
+        return []
     if has_session():
         sys.exit("name `buckets` first: Spark's workers must start after its store")
     model = hog_model(SIZE)

@@ -6,7 +6,6 @@ Both share the cores with the work that is measured. Linux only.
 import fcntl
 import multiprocessing
 import os
-import shutil
 import socket
 import subprocess
 import threading
@@ -85,8 +84,6 @@ def upload(path: Path) -> str:
 
 @contextmanager
 def _seaweedfs(folder: Path) -> Iterator[int]:
-    if not shutil.which("weed"):
-        raise SystemExit("this benchmark needs `weed` on PATH; conda-forge has it, as seaweedfs")
     folder.mkdir()
     services = ("master", "volume", "filer", "s3")
     ports = _free_ports([f"{name}.port{kind}" for name in services for kind in ("", ".grpc")])
