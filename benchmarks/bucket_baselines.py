@@ -115,7 +115,7 @@ def with_astropy(tile, objects, size, model, cut, caching):
 
     from lensspark.imaging.arrow import pack
     from lensspark.imaging.cutouts import Cutouts, Layout
-    from lensspark.models.scoring import measure
+    from lensspark.models.measuring import measure
 
     layout, logits = Layout((1, size, size), "float32", ("VIS",), 0.1, (24.6,)), []
     with fits.open(tile, use_fsspec=True, fsspec_kwargs=caching, lazy_load_hdus=True) as hdus:

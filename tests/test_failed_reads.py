@@ -21,6 +21,7 @@ from lensspark.errors import InputError, Status, Unusable
 from lensspark.files import File, find_files, is_transient, streams
 from lensspark.imaging.cutting import cut
 from lensspark.imaging.encoded import decode
+from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.size import Size
 from lensspark.imaging.stamps import read_stamp
 from lensspark.imaging.tiles import describe_tile
@@ -32,12 +33,12 @@ CONTAINER = "bucket@account.dfs.core.windows.net"
 
 
 def read_tile(file):
-    [tile] = describe_tile([file], None)
+    [tile] = describe_tile([file], ImageRequest())
     return list(cut(tile, [9, 9], [9, 590], Size.parse(5), 1000))
 
 
 def read_one_stamp(file):
-    return read_stamp([file], None, None)
+    return read_stamp([file], ImageRequest(), None)
 
 
 def read_catalog(file):

@@ -25,7 +25,21 @@ Where = Annotated[Text, Option(metavar="SQL", help="Keep the catalogue rows that
 Survey = Annotated[Text, Option(metavar="NAME|FILE", help="A survey's names, size and cuts.")]
 Cuts = Annotated[Text, Option(metavar="SQL", help="Replace the survey's cuts; 'true' for none.")]
 Match = Annotated[Text, Option(metavar="name|position", help="How files meet the catalogue.")]
-ZeroPoint = Annotated[float | None, Option(help="AB zero point, where headers give none.")]
+Science = Annotated[
+    Text, Option(metavar="WORD", help="What marks the science image's file or extension.")
+]
+Detect = Annotated[
+    bool | None, Option("--detect", help="Find the galaxies in mosaics that have no catalogue.")
+]
+PixelScale = Annotated[float | None, Option(metavar="ARCSEC", help="For images that state none.")]
+ZeroPoint = Annotated[
+    Text, Option(metavar="30|g=30,r=29.5", help="AB zero points, in place of the headers'.")
+]
+RaCol = Annotated[Text, Option(metavar="COLUMN", help="The column of right ascensions.")]
+DecCol = Annotated[Text, Option(metavar="COLUMN", help="The column of declinations.")]
+KeepCols = Annotated[
+    Text, Option(metavar="mag,z", help="Of the catalogue's other columns, keep only these.")
+]
 IdCol = Annotated[Text, Option(metavar="COLUMN", help="The column of ids.")]
 LabelCol = Annotated[Text, Option(metavar="COLUMN", help="The column of labels or grades.")]
 
@@ -35,13 +49,19 @@ def _image_options(
     catalog: Catalog = None,
     size: Size = None,
     bands: Bands = None,
+    science: Science = None,
+    detect: Detect = None,
     where: Where = None,
     survey: Survey = None,
     cuts: Cuts = None,
     match: Match = None,
+    pixel_scale: PixelScale = None,
     zero_point: ZeroPoint = None,
     id_col: IdCol = None,
+    ra_col: RaCol = None,
+    dec_col: DecCol = None,
     label_col: LabelCol = None,
+    keep_cols: KeepCols = None,
     format: Format = None,
     piece_gb: PieceGb = DEFAULT_PIECE_GB,
 ) -> None:

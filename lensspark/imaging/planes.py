@@ -8,6 +8,7 @@ from lensspark.errors import Status, Unusable
 from lensspark.files import File
 from lensspark.imaging.bands import band_key
 from lensspark.imaging.cutouts import Layout, Pixels
+from lensspark.imaging.request import ImageRequest
 
 
 class Image(Protocol):
@@ -72,17 +73,18 @@ def layout_of(
     planes: Sequence[Plane[Image]],
     shape: tuple[int, int],
     dtype: str,
-    zero_point: float | None = None,
+    request: ImageRequest,
 ) -> Layout:
-    """The layout of `planes` stacked at `shape` (y, x). `zero_point` stands in for missing ones."""
+    """The layout of `planes` stacked at `shape` (y, x)."""
     bands = [plane.band for plane in planes]
-    stated = [plane.image.zero_point for plane in planes]
-    zero_points = [zero_point if value is None else value for value in stated]
+    zero_points = [request.zero_point_of(plane.band, plane.image.zero_point) for plane in planes]
     return Layout(
         shape=(len(planes), *shape),
         dtype=dtype,
         bands=_if_all_known(bands),
-        pixel_scale=next(filter(None, (plane.image.pixel_scale for plane in planes)), None),
+        pixel_scale=next(
+            filter(None, (plane.image.pixel_scale for plane in planes)), request.pixel_scale
+        ),
         zero_point=_if_all_known(zero_points),
     )
 

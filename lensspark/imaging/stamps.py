@@ -8,14 +8,14 @@ import numpy as np
 
 from lensspark.errors import Status, Unusable
 from lensspark.files import File
-from lensspark.imaging.bands import FITS_SUFFIXES, SUFFIXES, bands_by_file, stem
-from lensspark.imaging.bands import group_by_band as group_stamps
+from lensspark.imaging.bands import FITS_SUFFIXES, SUFFIXES, bands_by_file, group_by_band, stem
 from lensspark.imaging.cutouts import Cutouts, Pixels, crop_centre
 from lensspark.imaging.fits import science_images
 from lensspark.imaging.hdus import open_fits_bytes
 from lensspark.imaging.pictures import NumpyArray, Picture
 from lensspark.imaging.planes import Image, Plane, choose_planes, layout_of
 from lensspark.imaging.reading import reading
+from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.size import Size
 
 __all__ = ["FITS_SUFFIXES", "SUFFIXES", "group_stamps", "read_stamp", "stem"]
@@ -24,12 +24,18 @@ MAX_STAMP_BYTES = 256 * 2**20
 _SCALE_TOLERANCE = 1e-3
 
 
-def read_stamp(files: Sequence[File], bands: tuple[str, ...] | None, size: Size | None) -> Cutouts:
+def group_stamps(
+    files: Iterable[File], request: ImageRequest
+) -> list[tuple[str, tuple[File, ...]]]:
+    """Each object's name and files, sorted."""
+    return group_by_band(files, request.bands)
+
+
+def read_stamp(files: Sequence[File], request: ImageRequest, size: Size | None) -> Cutouts:
     """One cutout, shaped (1, band, y, x), with the pixel values and type that its files hold.
 
     Args:
         files: One entry of `group_stamps`.
-        bands: Band names, extension names or 0-based plane numbers. None takes all there are.
         size: The central square to keep. None keeps everything.
 
     Raises:
@@ -37,13 +43,13 @@ def read_stamp(files: Sequence[File], bands: tuple[str, ...] | None, size: Size 
     """
     planes: list[Plane[Image]] = []
     arrays: list[Pixels] = []
-    for file, wanted in bands_by_file(files, bands):
+    for file, wanted in bands_by_file(files, request.bands):
         with reading(file), _open_images(file) as images:
             chosen = choose_planes(file, images, wanted)
             planes += chosen
             _check_scales(file, planes)
             _check_bytes(file, chosen)
-            arrays += [_crop(file, plane, size) for plane in chosen]
+            arrays += [_crop(file, plane, size, request) for plane in chosen]
     if len(shapes := {array.shape for array in arrays}) > 1:
         raise Unusable(
             Status.WRONG_SHAPE,
@@ -52,7 +58,7 @@ def read_stamp(files: Sequence[File], bands: tuple[str, ...] | None, size: Size 
         )
     dtype = np.result_type(*arrays).newbyteorder("<")
     pixels = np.array([arrays], dtype=dtype, order="C")
-    return Cutouts(pixels, layout_of(planes, arrays[0].shape, dtype.name))
+    return Cutouts(pixels, layout_of(planes, arrays[0].shape, dtype.name, request))
 
 
 @contextmanager
@@ -87,12 +93,12 @@ def _check_bytes(file: File, planes: list[Plane[Image]]) -> None:
         )
 
 
-def _crop(file: File, plane: Plane[Image], size: Size | None) -> Pixels:
+def _crop(file: File, plane: Plane[Image], size: Size | None, request: ImageRequest) -> Pixels:
     pixels: Pixels = plane.image.pixels[plane.index]
     if size is None:
         return pixels
     try:
-        side = size.pixels(plane.image.pixel_scale)
+        side = size.pixels(plane.image.pixel_scale or request.pixel_scale)
     except Unusable as fault:
         raise Unusable(fault.status, f"{file.path}: {fault}") from None
     height, width = pixels.shape

@@ -14,6 +14,7 @@ from lensspark.imaging.fits import FitsImage, science_images
 from lensspark.imaging.hdus import open_fits_bytes
 from lensspark.imaging.planes import Plane, choose_planes, layout_of
 from lensspark.imaging.reading import reading
+from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.rows import StoredPlane
 from lensspark.imaging.sky_grid import Doubles, pack_wcs, sample_pixels, sky_grid
 from lensspark.imaging.tile_files import group_tiles
@@ -61,28 +62,22 @@ def first_pixel(centre: Doubles, side: int) -> NDArray[np.int64]:
     return np.ceil(centre - side / 2).astype(np.int64)
 
 
-def describe_tile(
-    files: Sequence[File], bands: tuple[str, ...] | None, zero_point: float | None = None
-) -> list[Tile]:
+def describe_tile(files: Sequence[File], request: ImageRequest) -> list[Tile]:
     """The tile in one entry of `group_tiles`; or, for a camera's mosaic, a tile for each CCD.
-
-    Args:
-        bands: As for `read_stamp`.
-        zero_point: The AB magnitude of unit flux, for bands whose headers give none.
 
     Raises:
         Unusable: If a file is damaged, lacks a band or a WCS, or is on another grid.
     """
     planes: list[tuple[File, Plane[FitsImage]]] = []
-    for file, wanted in bands_by_file(files, bands):
+    for file, wanted in bands_by_file(files, request.bands):
         read_ahead = STREAMING_BYTES if file.is_gzipped else _HEADER_BYTES
         with reading(file), open_fits_bytes(file, read_ahead) as stream:
             images = list(science_images(file, stream))
             if len(files) == 1 and _are_ccds(images, wanted):
-                return [_describe_ccd(file, image, wanted, zero_point) for image in images]
+                return [_describe_ccd(file, image, wanted, request) for image in images]
             planes += [(file, plane) for plane in choose_planes(file, images, wanted)]
     with reading(files[0]):
-        return [_describe(planes[0][0].path, planes, zero_point)]
+        return [_describe(planes[0][0].path, planes, request)]
 
 
 def _are_ccds(images: list[FitsImage], bands: tuple[str, ...] | None) -> bool:
@@ -97,14 +92,14 @@ def _are_ccds(images: list[FitsImage], bands: tuple[str, ...] | None) -> bool:
 
 
 def _describe_ccd(
-    file: File, image: FitsImage, bands: tuple[str, ...] | None, zero_point: float | None
+    file: File, image: FitsImage, bands: tuple[str, ...] | None, request: ImageRequest
 ) -> Tile:
     planes = [(file, plane) for plane in choose_planes(file, [image], bands)]
-    return _describe(f"{file.path}[{image.number}]", planes, zero_point)
+    return _describe(f"{file.path}[{image.number}]", planes, request)
 
 
 def _describe(
-    name: str, planes: list[tuple[File, Plane[FitsImage]]], zero_point: float | None
+    name: str, planes: list[tuple[File, Plane[FitsImage]]], request: ImageRequest
 ) -> Tile:
     stored = tuple(StoredPlane.locate(file, plane.image, plane.index) for file, plane in planes)
     first_file, first = planes[0]
@@ -112,7 +107,7 @@ def _describe(
     wcs, pixel_scale = _celestial_wcs(first_file, first.image)
     # Padding is NaN, so integers become the smallest float that holds them.
     dtype = np.result_type(np.float32, *(plane.dtype for plane in stored)).name
-    layout = layout_of([plane for _, plane in planes], shape, dtype, zero_point)
+    layout = layout_of([plane for _, plane in planes], shape, dtype, request)
     tile = Tile(name, layout, pixel_scale, stored, wcs, *sky_grid(wcs).footprint(shape))
     for file, plane in planes[1:]:
         if not _is_on_grid(tile, file, plane.image):

@@ -20,7 +20,7 @@ from lensspark.imaging.hog import Hog
 from lensspark.imaging.stretch import Stretch
 from lensspark.models.base import check_rotations, sigmoid
 from lensspark.models.inputs import default_stretch
-from lensspark.models.scoring import measure
+from lensspark.models.measuring import measure
 from lensspark.models.store import ModelLike, load_model
 from lensspark.spark.scoring.gpus import for_tasks
 

@@ -14,7 +14,7 @@ from lensspark.imaging.cutouts import Cutouts, Floats
 from lensspark.metrics.evaluation import Evaluation
 from lensspark.metrics.yields import Sky
 from lensspark.models.base import Model
-from lensspark.models.scoring import misfit
+from lensspark.models.measuring import misfit
 from lensspark.report import sight, stamps
 from lensspark.report.page import Example, Report
 from lensspark.spark.cutouts import open_cutouts

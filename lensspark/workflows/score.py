@@ -11,7 +11,8 @@ from pyspark.sql import DataFrame
 from lensspark.console import progress_bar
 from lensspark.errors import InputError, UnreadableFile
 from lensspark.models.base import Model, check_rotations
-from lensspark.models.scoring import INPUT, Scorer, check_fit
+from lensspark.models.measuring import check_fit
+from lensspark.models.scoring import INPUT, Scorer
 from lensspark.models.store import ModelLike, load_model
 from lensspark.spark.catalogs import Sources, as_list, inputs_of, is_table
 from lensspark.spark.cutouts import open_cutouts, sample_layouts

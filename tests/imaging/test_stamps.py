@@ -10,6 +10,7 @@ from PIL import Image
 
 from lensspark.errors import Status, Unusable
 from lensspark.files import find_files
+from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.size import Size
 from lensspark.imaging.stamps import SUFFIXES, group_stamps, read_stamp, stem
 from tests.imaging.sky import listed, named, noise, paths, sky_header, write_extensions, write_image
@@ -19,12 +20,14 @@ EUCLID_LENS = "euclid/102018665_NEG570040238507752998.fits"
 
 
 def groups(names, bands):
-    return [(name, paths(files)) for name, files in group_stamps(named(*names), bands)]
+    return [
+        (name, paths(files)) for name, files in group_stamps(named(*names), ImageRequest(bands))
+    ]
 
 
 def fault(files, bands=None, size=None):
     with pytest.raises(Unusable) as caught:
-        read_stamp(files, bands, size)
+        read_stamp(files, ImageRequest(bands), size)
     assert files[0].path in caught.value.detail
     return caught.value
 
@@ -43,7 +46,7 @@ def test_band_files_are_grouped_in_the_order_asked(form):
 
 
 def test_a_band_is_not_part_of_the_name_but_is_of_the_stem():
-    [(name, [file])] = group_stamps(named("102160339_NIR-Y.fits"), ("nir_y",))
+    [(name, [file])] = group_stamps(named("102160339_NIR-Y.fits"), ImageRequest(("nir_y",)))
     assert (name, stem(file)) == ("102160339", "102160339_NIR-Y")
 
 
@@ -63,7 +66,7 @@ def test_band_order_is_kept(tmp_path):
     header = fits.Header({"BAND0": "g", "BAND1": "r", "BAND2": "i"})
     cube = write_image(tmp_path / "cube.fits", np.stack(list(flat.values())), header)
     for source in files, [write_extensions(tmp_path / "all.fits", *hdus)], [cube]:
-        stamp = read_stamp(source, ("i", "g", "r"), None)
+        stamp = read_stamp(source, ImageRequest(("i", "g", "r")), None)
         assert stamp.pixels[0, :, 0, 0].tolist() == [3, 1, 2]
         assert stamp.layout.bands == ("i", "g", "r")
         assert fault(source, ("g", "z")).status == Status.MISSING_BAND
@@ -72,15 +75,17 @@ def test_band_order_is_kept(tmp_path):
 def test_unnamed_planes_are_picked_by_number_or_named_in_order(tmp_path):
     cube = noise((3, 5, 5))
     file = write_image(tmp_path / "a.fits", cube)
-    assert np.array_equal(read_stamp([file], ("2", "0"), None).pixels[0], cube[[2, 0]])
-    assert read_stamp([file], ("g", "r", "i"), None).layout.bands == ("g", "r", "i")
+    assert np.array_equal(
+        read_stamp([file], ImageRequest(("2", "0")), None).pixels[0], cube[[2, 0]]
+    )
+    assert read_stamp([file], ImageRequest(("g", "r", "i")), None).layout.bands == ("g", "r", "i")
     assert "by number" in fault([file], ("r",)).detail
     assert fault([file], ("3",)).status == Status.MISSING_BAND
 
 
 def test_a_stated_band_must_be_the_one_asked(tmp_path):
     file = write_image(tmp_path / "a.fits", noise(), fits.Header({"FILTER": "HSC-G"}))
-    assert read_stamp([file], ("g",), None).layout.bands == ("g",)
+    assert read_stamp([file], ImageRequest(("g",)), None).layout.bands == ("g",)
     assert "HSC-G" in fault([file], ("r",)).detail
 
 
@@ -91,12 +96,12 @@ def test_a_stated_band_must_be_the_one_asked(tmp_path):
 )  # fmt: skip
 def test_zero_points(tmp_path, cards, zero_point):
     file = write_image(tmp_path / "a.fits", noise(), fits.Header(cards))
-    assert read_stamp([file], None, None).layout.zero_point == zero_point
+    assert read_stamp([file], ImageRequest(), None).layout.zero_point == zero_point
 
 
 def test_size_crops_centrally(tmp_path):
     file = write_image(tmp_path / "a.fits", noise(), sky_header(angle=30))
-    stamp = read_stamp([file], None, Size.parse("4arcsec"))
+    stamp = read_stamp([file], ImageRequest(), Size.parse("4arcsec"))
     assert np.array_equal(stamp.pixels[0, 0], noise()[20:40, 30:50])
     assert (stamp.layout.shape, stamp.layout.pixel_scale) == ((1, 20, 20), 0.2)
     assert fault([file], size=Size.parse(61)).status == Status.WRONG_SHAPE
@@ -108,7 +113,7 @@ def test_bands_must_share_a_scale(tmp_path):
         for band, scale in (("g", 0.2), ("r", 0.3))
     ]
     with pytest.raises(Unusable, match=r"0\.2″ and 0\.3″"):
-        read_stamp(files, ("g", "r"), None)
+        read_stamp(files, ImageRequest(("g", "r")), None)
 
 
 def test_pictures(tmp_path):
@@ -125,7 +130,7 @@ def test_pictures(tmp_path):
     ]
     for picture, expected in cases:
         picture.save(tmp_path / "a.png")
-        stamp = read_stamp([listed(tmp_path / "a.png")], None, None)
+        stamp = read_stamp([listed(tmp_path / "a.png")], ImageRequest(), None)
         np.testing.assert_array_equal(stamp.pixels[0], expected, strict=True)
         assert stamp.pixels.flags.c_contiguous
 
@@ -134,7 +139,7 @@ def test_numpy_files(tmp_path):
     cube, path = noise((3, 20, 20), ">f8"), tmp_path / "a.npy"
     for saved, expected in (cube, cube), (cube.transpose(1, 2, 0), cube), (cube[0], cube[:1]):
         np.save(path, saved)
-        pixels = read_stamp([listed(path)], None, None).pixels
+        pixels = read_stamp([listed(path)], ImageRequest(), None).pixels
         np.testing.assert_array_equal(pixels[0], expected.astype("<f8"), strict=True)
     np.save(path, noise((20, 20, 20)))
     assert fault([listed(path)]).status == Status.WRONG_SHAPE
@@ -176,7 +181,7 @@ def test_real_files_give_astropys_pixels_and_scale(real_data):
     sources = [str(real_data / "fits"), str(real_data / "euclid/102160339_VIS.fits")]
     for file in find_files(sources, SUFFIXES):
         extension = "ccd2" if file.name.endswith(".fz") else None
-        stamp = read_stamp([file], extension and (extension,), None)
+        stamp = read_stamp([file], ImageRequest(extension and (extension,)), None)
         with warnings.catch_warnings(action="ignore"):
             pixels, header = fits.getdata(file.path, extname=extension, header=True)
             scale = 3600 * proj_plane_pixel_area(WCS(header, naxis=2)) ** 0.5
@@ -187,10 +192,10 @@ def test_real_files_give_astropys_pixels_and_scale(real_data):
 
 def test_the_euclid_lens_release(real_data):
     file = listed(real_data / EUCLID_LENS)
-    stamp = read_stamp([file], ("nir-y", "vis"), None)
+    stamp = read_stamp([file], ImageRequest(("nir-y", "vis")), None)
     assert np.array_equal(stamp.pixels[0, 1], fits.getdata(file.path, "VIS_BGSUB"))
     assert (stamp.layout.pixel_scale, stamp.layout.zero_point) == (0.1, (29.8, 24.6))
-    assert read_stamp([file], None, None).layout.shape == (8, 100, 100)
+    assert read_stamp([file], ImageRequest(), None).layout.shape == (8, 100, 100)
     assert fault([file], ("VIS_RMS",)).status == Status.MISSING_BAND
 
 

@@ -4,6 +4,7 @@ import pytest
 from astropy.io import fits
 
 from lensspark.errors import InputError, Status, Unusable
+from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.tiles import describe_tile, group_tiles
 from tests.imaging.sky import listed, named, noise, paths, sky_header, write_extensions, write_image
 
@@ -17,7 +18,7 @@ def euclid(product, tile, year):
 
 def status(files, bands=None):
     with pytest.raises(Unusable) as caught:
-        describe_tile(files, bands)
+        describe_tile(files, ImageRequest(bands))
     assert files[-1].path in caught.value.detail
     return caught.value.status
 
@@ -53,7 +54,7 @@ def test_a_tile_is_compact_and_keeps_stated_zero_points(tmp_path):
         write_image(tmp_path / "a_g.fits", noise(), sky_header(MAGZERO=24.6, **history)),
         write_image(tmp_path / "a_r.fits", noise(), sky_header(RADESYS="ICRS")),
     ]
-    [tile] = describe_tile(files, ("g", "r"), zero_point=30.0)
+    [tile] = describe_tile(files, ImageRequest(("g", "r"), usual_zero_points=30.0))
     assert (tile.name, tile.shape, tile.pixel_scale) == (files[0].path, (60, 80), 0.2)
     assert tile.version == f"{files[0].version}|{files[1].version}"
     assert tile.layout.zero_point == (24.6, 30.0)
@@ -64,9 +65,9 @@ def test_a_tile_is_compact_and_keeps_stated_zero_points(tmp_path):
 def test_each_ccd_is_a_tile(tmp_path):
     ccds = [fits.ImageHDU(noise(), sky_header(dec=n), name=f"CCD{n}") for n in (1, 2)]
     file = write_extensions(tmp_path / "a.fits", *ccds)
-    names = [tile.name for tile in describe_tile([file], ("r",))]
+    names = [tile.name for tile in describe_tile([file], ImageRequest(("r",)))]
     assert names == [f"{file.path}[1]", f"{file.path}[2]"]
-    [chosen] = describe_tile([file], ("ccd2",))
+    [chosen] = describe_tile([file], ImageRequest(("ccd2",)))
     assert chosen.planes[0].hdu == 2
 
 

@@ -118,7 +118,9 @@ def _read(
     for rows, cutouts in read_column(column, options.bands):
         try:
             if isinstance(cutouts, Cutouts):
-                cutouts = _crop(_choose_bands(cutouts, options), options)
+                chosen = _choose_bands(cutouts, options)
+                calibrated = Cutouts(chosen.pixels, options.request.calibrate(chosen.layout))
+                cutouts = _crop(calibrated, options)
                 check_shape(cutouts.layout, usual, "the image")
         except Unusable as fault:
             cutouts = fault
@@ -127,8 +129,6 @@ def _read(
 
 def _choose_bands(cutouts: Cutouts, options: IngestOptions) -> Cutouts:
     layout, wanted = cutouts.layout, options.bands
-    if options.zero_point is not None and not layout.zero_point:
-        layout = replace(layout, zero_point=(options.zero_point,) * layout.shape[0])
     if not wanted or (not layout.bands and len(wanted) == layout.shape[0]):
         return Cutouts(cutouts.pixels, replace(layout, bands=wanted or layout.bands))
     places = {str(place): place for place in range(layout.shape[0])}

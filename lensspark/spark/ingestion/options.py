@@ -3,16 +3,27 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator
+from pydantic import BeforeValidator, PositiveFloat
 
+from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.size import Size
 from lensspark.settings import Settings, merge, read_yaml
 from lensspark.storage.recipes import Recipes
 
 
-def _split_bands(bands: Any) -> Any:
-    names = str(bands).split(",") if isinstance(bands, str | int) else bands
+def _split_names(listed: Any) -> Any:
+    names = str(listed).split(",") if isinstance(listed, str | int) else listed
     return names and tuple(str(name).strip() for name in names)
+
+
+def _split_by_band(values: Any) -> Any:
+    if isinstance(values, str) and "=" in values:
+        return {pair.partition("=")[0]: pair.partition("=")[2] for pair in _split_names(values)}
+    return values
+
+
+Names = Annotated[tuple[str, ...] | None, BeforeValidator(_split_names)]
+ByBand = Annotated[float | dict[str, float], BeforeValidator(_split_by_band)]
 
 
 class IngestOptions(Settings):
@@ -21,19 +32,27 @@ class IngestOptions(Settings):
     Attributes:
         cuts: The survey's own selection, as SQL. It applies to tiles, together with `where`.
         tile_names: A pattern for tile files' names, with the groups tile, band and version.
+        usual_zero_points: The survey's, for files that state none: one, or one for each band.
     """
 
     size: Annotated[Size | None, BeforeValidator(lambda size: size and Size.parse(size))] = None
-    bands: Annotated[tuple[str, ...] | None, BeforeValidator(_split_bands)] = None
+    bands: Names = None
+    science: str | None = None
     where: str | None = None
     match: Literal["name", "position"] | None = None
-    zero_point: float | None = None
+    detect: bool = False
+    pixel_scale: PositiveFloat | None = None
+    zero_point: ByBand | None = None
     id_col: str | None = None
+    ra_col: str | None = None
+    dec_col: str | None = None
     label_col: str | None = None
     group_col: str | None = None
     image_col: str | None = None
+    keep_cols: Names = None
     cuts: str | None = None
     tile_names: str | None = None
+    usual_zero_points: ByBand | None = None
 
     _table: str = ""
 
@@ -50,8 +69,14 @@ class IngestOptions(Settings):
     @property
     def columns(self) -> dict[str, str]:
         """The catalogue columns that were named, by role."""
-        named = {"id": self.id_col, "label": self.label_col, "group": self.group_col}
-        return {role: name for role, name in named.items() if name}
+        roles = ("id", "ra", "dec", "label", "group")
+        return {role: name for role in roles if (name := getattr(self, f"{role}_col"))}
+
+    @property
+    def request(self) -> ImageRequest:
+        return ImageRequest(
+            self.bands, self.science, self.pixel_scale, self.zero_point, self.usual_zero_points
+        )
 
     @property
     def recipes(self) -> Recipes:

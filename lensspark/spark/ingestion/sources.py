@@ -6,10 +6,12 @@ from lensspark.files import File, find_files
 from lensspark.imaging.stamps import FITS_SUFFIXES, SUFFIXES, group_stamps
 from lensspark.spark.catalogs import Sources, as_list, is_table, open_catalog
 from lensspark.spark.ingestion.arrays import plan_arrays
+from lensspark.spark.ingestion.detection import detect_objects
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import Plan
 from lensspark.spark.ingestion.stamps import name_stamps, plan_stamps
-from lensspark.spark.ingestion.tiles import has_wcs, plan_tiles
+from lensspark.spark.ingestion.tile_headers import has_wcs, index_tiles
+from lensspark.spark.ingestion.tiles import plan_tiles
 from lensspark.spark.locations import locate
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import find_table, open_table
@@ -45,6 +47,8 @@ def make_plan(
 ) -> Plan:
     """The plan that reads `sources`, in pieces of about `piece_bytes` of input for each core."""
     files = find_images(sources)
+    if options.detect:
+        return _detect(files, catalog, options, piece_bytes)
     if catalog is None and options.columns and files:
         raise InputError(f"column {next(iter(options.columns.values()))!r} needs a --catalog")
     opened = None if catalog is None else open_catalog(catalog, options.columns)
@@ -53,8 +57,21 @@ def make_plan(
     if opened is None:
         if options.match == "position":
             raise InputError("matching by position needs a --catalog with ra and dec")
-        return plan_stamps(group_stamps(files, options.bands), None, options, piece_bytes)
+        return plan_stamps(group_stamps(files, options.request), None, options, piece_bytes)
     return _match(files, *opened, options, piece_bytes)
+
+
+def _detect(
+    files: list[File], catalog: Sources | None, options: IngestOptions, piece_bytes: int | None
+) -> Plan:
+    fits = [file for file in files if file.name.lower().endswith(FITS_SUFFIXES)]
+    if catalog is not None:
+        raise InputError("--detect makes its own catalogue; leave out --catalog or --detect")
+    if options.size is None or not fits:
+        raise InputError("--detect needs FITS mosaics and a --size, such as 10arcsec")
+    tiles, skipped = index_tiles(fits, options)
+    found, roles = detect_objects(tiles, options)
+    return plan_tiles(tiles, skipped, found, roles, options.size, options, piece_bytes)
 
 
 def _match(
@@ -84,4 +101,6 @@ def _match(
             )
     if options.size is None or not could_be_tiles:
         raise InputError("cutting tiles needs FITS files, a --size and a --catalog with ra and dec")
-    return plan_tiles(fits, catalog, roles, options.size, options, piece_bytes)
+    return plan_tiles(
+        *index_tiles(fits, options), catalog, roles, options.size, options, piece_bytes
+    )

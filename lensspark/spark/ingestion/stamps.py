@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -43,7 +43,7 @@ def name_stamps(
     files: list[File], catalog: Stream, options: IngestOptions
 ) -> tuple[list[Stamp], float]:
     """Stamps under the form of their name that most ids have, and the share of ids that do."""
-    stamps = group_stamps(files, options.bands)
+    stamps = group_stamps(files, options.request)
     groups = [group for _, group in stamps]
     forms = [
         [name for name, _ in stamps],
@@ -118,11 +118,7 @@ def _sample_layouts(stamps: Sequence[Stamp], options: IngestOptions) -> list[Lay
 
 
 def _read(files: Sequence[File], options: IngestOptions) -> Cutouts:
-    stamp = read_stamp(files, options.bands, options.size)
-    if stamp.layout.zero_point or options.zero_point is None:
-        return stamp
-    zero_point = (options.zero_point,) * stamp.layout.shape[0]
-    return Cutouts(stamp.pixels, replace(stamp.layout, zero_point=zero_point))
+    return read_stamp(files, options.request, options.size)
 
 
 def _read_files(

@@ -9,7 +9,7 @@ from lensspark.models.cnn.config import CnnConfig
 from lensspark.models.config import TrainingConfig
 from lensspark.models.kinds import load_config
 from lensspark.models.linear import LinearConfig
-from lensspark.models.scoring import check_fit
+from lensspark.models.measuring import check_fit
 from lensspark.models.seen import remember
 from lensspark.models.store import load_model
 from lensspark.spark.training.finetuning import fit_cnn

@@ -1,0 +1,48 @@
+"""What a user asks of her images, and what she states where their headers do not."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from lensspark.imaging.bands import band_key
+from lensspark.imaging.cutouts import Layout
+
+
+@dataclass(frozen=True)
+class ImageRequest:
+    """Which planes to read, and how they are calibrated.
+
+    Attributes:
+        bands: Band names, extension names or 0-based plane numbers. None takes all there are.
+        science: A word of the science images' file or extension names.
+        pixel_scale: Arcseconds per pixel, for images that state none.
+        zero_point: The AB magnitude of unit flux, for all bands or by band. It beats a header's.
+        usual_zero_points: The same, for images that state none.
+    """
+
+    bands: tuple[str, ...] | None = None
+    science: str | None = None
+    pixel_scale: float | None = None
+    zero_point: float | Mapping[str, float] | None = None
+    usual_zero_points: float | Mapping[str, float] | None = None
+
+    def zero_point_of(self, band: str | None, stated: float | None) -> float | None:
+        """That of one band, whose file states `stated`."""
+        given, usual = (_of_band(each, band) for each in (self.zero_point, self.usual_zero_points))
+        return next((value for value in (given, stated, usual) if value is not None), None)
+
+    def calibrate(self, layout: Layout) -> Layout:
+        """`layout`, with the pixel scale and the zero points that this request gives it."""
+        unknown = (None,) * layout.shape[0]
+        found = map(self.zero_point_of, layout.bands or unknown, layout.zero_point or unknown)
+        known = tuple(value for value in found if value is not None)
+        return replace(
+            layout,
+            pixel_scale=layout.pixel_scale or self.pixel_scale,
+            zero_point=known if len(known) == len(unknown) else None,
+        )
+
+
+def _of_band(values: float | Mapping[str, float] | None, band: str | None) -> float | None:
+    if not isinstance(values, Mapping):
+        return values
+    return {band_key(name): value for name, value in values.items()}.get(band_key(band or ""))

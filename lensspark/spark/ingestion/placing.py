@@ -1,0 +1,70 @@
+"""Placing catalogue rows on tiles."""
+
+import numpy as np
+import pyarrow as pa
+
+from lensspark.errors import Status
+from lensspark.imaging.size import Size
+from lensspark.imaging.tile_index import TileIndex
+from lensspark.imaging.tiles import Tile
+from lensspark.storage.recipes import Recipes
+from lensspark.storage.schemas import assemble
+
+PLACEMENT = pa.schema(
+    {
+        "status": pa.string(),
+        "detail": pa.string(),
+        "padded": pa.bool_(),
+        "file": pa.string(),
+        "recipe": pa.int64(),
+        "_version": pa.string(),
+        "_piece": pa.int32(),
+        "_tile": pa.int32(),
+        "_share": pa.int32(),
+        "_x": pa.float64(),
+        "_y": pa.float64(),
+    }
+)
+
+
+class Placer:
+    """Adds the columns of `PLACEMENT` to catalogue rows."""
+
+    def __init__(
+        self,
+        tiles: list[Tile],
+        pieces: np.ndarray,
+        strips: int,
+        size: Size,
+        schema: pa.Schema,
+        recipes: Recipes,
+    ) -> None:
+        self._index, self._size, self._schema = TileIndex(tiles), size, schema
+        self._pieces, self._strips = pieces, strips
+        self._heights = np.array([tile.shape[0] for tile in tiles])
+        self._names = pa.array([tile.name for tile in tiles])
+        self._versions = pa.array([tile.version for tile in tiles])
+        self._recipes = pa.array([recipes.of(tile.name, tile.version) for tile in tiles])
+
+    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        ra, dec = (batch[name].to_numpy(zero_copy_only=False) for name in ("ra", "dec"))
+        found = self._index.assign(ra, dec, self._size)
+        tile = pa.array(found.tile, mask=found.tile < 0)
+        fault = pa.array(np.isfinite(ra + dec).astype(np.int8), mask=found.tile >= 0)
+        strip = np.nan_to_num(found.y / self._heights[found.tile] * self._strips).astype(np.int32)
+        # Objects on no tile may be most of a catalogue, so they are dealt out in turn.
+        share = np.where(found.tile < 0, np.arange(len(batch)), found.tile * self._strips + strip)
+        columns = {
+            "status": pa.array([Status.NO_POSITION, Status.OFF_TILES]).take(fault),
+            "detail": pa.array(["it has no ra and dec", "its position is on no tile"]).take(fault),
+            "padded": found.padded,
+            "file": self._names.take(tile),
+            "recipe": self._recipes.take(tile),
+            "_version": self._versions.take(tile),
+            "_piece": self._pieces[found.tile],
+            "_tile": found.tile,
+            "_share": share,
+            "_x": found.x,
+            "_y": found.y,
+        }
+        return assemble(self._schema, batch, columns)
