@@ -1,9 +1,6 @@
 """A catalogue: files that any worker can read, a part at a time, in the standard columns."""
 
-import csv
-import zlib
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -19,22 +16,11 @@ from lensspark.catalog.columns import (
     read_roles,
     role_fields,
 )
-from lensspark.catalog.formats.fits import open_fits
-from lensspark.catalog.formats.parquet import open_parquet
-from lensspark.catalog.formats.table import Piece, Table
-from lensspark.catalog.formats.text import open_text
+from lensspark.catalog.formats.opening import SUFFIXES, naming, open_table
+from lensspark.catalog.formats.table import Piece
 from lensspark.catalog.storable import legal_name, storable, storable_type
 from lensspark.errors import InputError
-from lensspark.files import File, find_files, is_transient
-
-_OPENERS: dict[str, Callable[[File, Given], Table]] = {
-    **dict.fromkeys([".csv", ".tsv", ".csv.gz", ".tsv.gz"], open_text),
-    **dict.fromkeys([".fits", ".fit", ".fits.gz", ".fit.gz", ".ldac"], open_fits),
-    **dict.fromkeys([".parquet", ".pq"], open_parquet),
-}
-SUFFIXES = tuple(_OPENERS)
-# Read when named outright, but not from a folder, where such a file is more often a README.
-_OPENERS |= dict.fromkeys([".txt", ".dat", ".tab", ".txt.gz", ".dat.gz"], open_text)
+from lensspark.files import File, find_files
 
 
 @dataclass(frozen=True)
@@ -86,7 +72,7 @@ class Catalog:
         fields: dict[str, pa.Field] = {}
         parts = []
         for file in find_files(sources, SUFFIXES):
-            schema, pieces = _open_table(file, given)
+            schema, pieces = open_table(file, given)
             roles = _usable_roles(schema.names, file, given)
             roles = {role: name for role, name in roles.items() if role in (only_roles or roles)}
             others = {}
@@ -105,7 +91,7 @@ class Catalog:
     def read(self, part: Part) -> Iterator[pa.RecordBatch]:
         """The rows of `part`, a batch at a time, in `schema`."""
         file = part.piece.file
-        with _naming(file):
+        with naming(file):
             for batch in part.piece.read(part.columns):
                 columns = read_roles(batch, part.roles, file.path)
                 for field in list(self.schema)[len(columns) :]:
@@ -113,14 +99,6 @@ class Catalog:
                     column = pa.nulls(len(batch)) if place is None else storable(batch[place])
                     columns.append(pc.cast(column, field.type))
                 yield pa.RecordBatch.from_arrays(columns, schema=self.schema)
-
-
-def _open_table(file: File, given: Given) -> Table:
-    for suffix, opener in _OPENERS.items():
-        if file.name.lower().endswith(suffix):
-            with _naming(file):
-                return opener(file, given)
-    raise InputError(f"{file.path} is not a known kind of table; save it as CSV, FITS or Parquet")
 
 
 def _usable_roles(names: list[str], file: File, given: Given) -> dict[str, str]:
@@ -147,22 +125,4 @@ def _merge(known: pa.Field, new: pa.Field, file: File) -> pa.Field:
         raise InputError(
             f"{file.path}: column {new.name!r} holds {kinds[1]}, but {kinds[0]} in an earlier "
             "file; give it one type, or read the files separately"
-        ) from None
-
-
-@contextmanager
-def _naming(file: File) -> Iterator[None]:
-    """Turn a library's complaint about a damaged file into a message that names it."""
-    try:
-        yield
-    except InputError:
-        raise
-    except UnicodeError:
-        raise InputError(f"{file.path} is not UTF-8 or UTF-16; save it as CSV UTF-8") from None
-    except (OSError, EOFError, ValueError, csv.Error, zlib.error, pa.ArrowException) as error:
-        if is_transient(error):
-            raise
-        raise InputError(
-            f"{file.path} cannot be read ({error}); check that it is whole, and is what its "
-            "suffix says"
         ) from None

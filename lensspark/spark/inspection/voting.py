@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from lensspark.batches import Lookup
-from lensspark.catalog.catalog import SUFFIXES
+from lensspark.catalog.formats.opening import SUFFIXES
 from lensspark.catalog.grades.sheet import Sheet, read_sheet
 from lensspark.catalog.grades.votes import Reading, Vote, parse_votes
 from lensspark.console import note
