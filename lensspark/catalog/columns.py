@@ -1,38 +1,28 @@
 """From a user's columns to the standard ones: id, ra, dec, label, group, score, then the rest."""
 
 import re
-from collections.abc import Iterable, Mapping
-from types import MappingProxyType
-from typing import TypeAlias
+from collections.abc import Iterable
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lensspark.catalog import values
+from lensspark.catalog import angles, values
+from lensspark.catalog.roles import (
+    NONE_GIVEN,
+    UNIT_IN_NAME,
+    Given,
+    Roles,
+    ask_for_positions,
+    find_roles,
+    parts_of,
+)
 from lensspark.catalog.storable import legal_name, storable, storable_type, unique_names
 from lensspark.errors import InputError
-from lensspark.settings import suggest
 
-Roles: TypeAlias = Mapping[str, str]
-Given: TypeAlias = Mapping[str, str | None]
-NONE_GIVEN: Given = MappingProxyType({})
+__all__ = ["NONE_GIVEN", "Given", "Roles", "find_roles"]
 
-# In order of preference, as `_spelling` writes them. Euclid's lens release leaves blanks in
-# object_id but not in id_str; a logit keeps the order that a saturated probability loses.
-_SPELLINGS = {
-    "id": "id idstr objectid objid sourceid srcid targetid galaxyid galid lensid candidateid "
-    "coaddobjectid lsid ident identifier name objectname objname iauname designation "
-    "filename number",
-    "ra": "ra rightascension radeg raj2000 ra2000 raicrs coordra alphaj2000 alphawinj2000 "
-    "alphasky targetra objra rahms",
-    "dec": "dec declination decdeg decj2000 dej2000 dec2000 decicrs deicrs dedeg coorddec "
-    "deltaj2000 deltawinj2000 deltasky targetdec objdec decdms decl de",
-    "label": "label islens lens truth ytrue truelabel grade expertgrade",
-    "group": "group groupid field fieldid tile tileindex tileid",
-    "score": "logit logits score probs prob probability plens lensprobability lensprob "
-    "prediction pred yscore ypred",
-}
-_ONLY_WHEN_ASKED = ("group", "score")
+# In a schema's metadata: the file holds several tables of these columns.
+SEVERAL_TABLES = b"several_tables"
 _TYPES = {
     "id": pa.string(),
     "ra": pa.float64(),
@@ -43,35 +33,18 @@ _TYPES = {
 }
 _CUTOUT_COLUMNS = {"status", "detail", "image", "digest", "recipe", "bad_pixels", "padded", "file"}
 _CUTOUT_COLUMNS |= {"format_version", "host_id", "source_id"}
-_UNIT = re.compile(r"[\[(]([^\])]*)[\])]")
 
 
-def find_roles(names: Iterable[str], origin: str, given: Given = NONE_GIVEN) -> dict[str, str]:
-    """The column that plays each role, for the roles that have one.
-
-    `given` names columns outright. Group and score are sought by their usual spellings only where
-    it has them as keys, but a column called `group` is always the group.
-    """
-    names = list(names)
-    roles = {role: _named(name, names, origin) for role, name in given.items() if name is not None}
-    # Of `ra` and `RA [hms]`, the plain one wins. A column given one role is not guessed another,
-    # unless it bears that role's very name.
-    spelled = {_spelling(name): name for name in reversed(names) if name not in roles.values()}
-    spelled |= {name: name for name in names if name in _TYPES}
-    for role in _TYPES.keys() - roles.keys():
-        if found := [spelled[word] for word in _sought(role, given) if word in spelled]:
-            roles[role] = found[0]
-    for role, name in roles.items():
-        if names.count(name) > 1:
-            raise InputError(f"{origin}: two columns are named {name!r}; keep one as the {role}")
-    return {role: roles[role] for role in _TYPES if role in roles}
-
-
-def count_roles(names: Iterable[str], given: Given) -> int:
-    """How many of `names` could play a role: what tells a catalogue's header from its title."""
-    known = {spelling for role in _TYPES for spelling in _sought(role, given)}
-    known.update(_spelling(name) for name in given.values() if name)
-    return len(known.intersection(map(_spelling, names)))
+def file_roles(schema: pa.Schema, origin: str, given: Given, files: int = 1) -> dict[str, str]:
+    """`find_roles` for one of a catalogue's `files`. Refuses one that names no objects."""
+    is_one_of_several = files > 1 or SEVERAL_TABLES in (schema.metadata or {})
+    roles = find_roles(schema.names, origin, given, is_one_of_several)
+    if not (roles.keys() & {"id", "score", "label"} or roles.keys() >= {"ra", "dec"}):
+        raise InputError(
+            f"{origin} has no column of ids or positions among {str(schema.names[:12])[:300]}; it "
+            f"needs a header. If that is it, give --id-col, or {ask_for_positions(schema.names)}"
+        )
+    return roles
 
 
 def role_fields(roles: Roles) -> list[pa.Field]:
@@ -114,7 +87,8 @@ def read_roles(batch: pa.RecordBatch, roles: Roles, origin: str) -> list[pa.Arra
     columns = {field.name: pa.nulls(batch.num_rows, field.type) for field in role_fields(roles)}
     for role, name in roles.items():
         try:
-            columns[role] = _read_role(role, batch[name], batch.schema.field(name))
+            if role != "label" or not _is_segment_number(batch, roles):
+                columns[role] = _read_role(role, batch.select(parts_of(name, batch.schema.names)))
         except (InputError, pa.ArrowException) as error:
             raise InputError(f"{origin}, column {name!r}: {error}") from None
     if "id" not in roles and "ra" in roles:
@@ -122,35 +96,36 @@ def read_roles(batch: pa.RecordBatch, roles: Roles, origin: str) -> list[pa.Arra
     return list(columns.values())
 
 
-def _read_role(role: str, column: pa.Array, field: pa.Field) -> pa.Array:
+def _read_role(role: str, parts: pa.RecordBatch) -> pa.Array:
     if role == "id":
-        return values.ids(column)
-    column = storable(column)
-    if role == "label":
-        return values.labels(column)
+        return _joined([values.ids(part) for part in parts.columns])
+    columns = [storable(part) for part in parts.columns]
     if role == "group":
-        return values.trimmed(pc.cast(column, pa.string()))
+        return _joined([values.trimmed(pc.cast(part, pa.string())) for part in columns])
+    if role in ("ra", "dec") and len(columns) > 1:
+        return angles.from_parts(columns, role)
+    if len(columns) > 1:
+        raise InputError(f"the {role} must be one column")
+    if role == "label":
+        return values.labels(columns[0])
     if role == "score":
-        return values.numbers(column)
-    in_name = _UNIT.search(field.name)
-    unit = in_name[1] if in_name else (field.metadata or {}).get(b"unit", b"").decode()
-    return values.degrees(column, role, unit.strip().lower())
+        return values.numbers(columns[0])
+    field = parts.schema.field(0)
+    stated = (field.metadata or {}).get(b"unit", b"").decode()
+    in_name = [*UNIT_IN_NAME.findall(field.name), *re.findall(r"(?i)(rad|hours)$", field.name)]
+    return angles.degrees(columns[0], role, [*in_name, stated])
 
 
-def _sought(role: str, given: Given) -> list[str]:
-    if role in given or role not in _ONLY_WHEN_ASKED:
-        return _SPELLINGS[role].split()
-    return ["group"] if role == "group" else []
+def _joined(parts: list[pa.Array]) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "_") if parts[1:] else parts[0]
 
 
-def _spelling(name: str) -> str:
-    return re.sub(r"[\W_]", "", _UNIT.sub("", name).lower())
-
-
-def _named(wanted: str, names: list[str], origin: str) -> str:
-    if wanted in names:
-        return wanted
-    for name in names:
-        if legal_name(name).lower() == legal_name(wanted).lower():
-            return name
-    raise InputError(f"{origin} has no column {wanted!r}; {suggest(wanted, names)}")
+def _is_segment_number(batch: pa.RecordBatch, roles: Roles) -> bool:
+    """Whether `label` is photutils's: it counts objects from 1, and nothing else names them."""
+    if roles["label"] != "label" or roles.get("id", "label") != "label":
+        return False
+    column = batch["label"]
+    if not pa.types.is_integer(column.type) or column.null_count or not len(column):
+        return False
+    least, most = pc.min_max(column).as_py().values()
+    return bool(least >= 1 and most > 1 and len(pc.unique(column)) == len(column))

@@ -1,9 +1,7 @@
-"""Ids, positions, labels and numbers, as astronomers write them.
+"""Ids, labels and numbers, as astronomers write them.
 
 Errors name the value and the remedy; the caller adds the file and the column.
 """
-
-import warnings
 
 import numpy as np
 import pyarrow as pa
@@ -18,13 +16,6 @@ _LABELS = {
     **dict.fromkeys(["0", "false", "f", "no", "n", "nonlens", "notlens", "nolens", "x"], 0),
     "c": None,
 }
-_DEGREES_PER = {
-    **dict.fromkeys(["rad", "radian", "radians"], 180 / np.pi),
-    **dict.fromkeys(["h", "hr", "hour", "hours", "hourangle"], 15.0),
-}
-# A negative right ascension is not wrapped: -99 is more often a mark for a missing one.
-_LIMITS = {"ra": (0, 360), "dec": (-90, 90)}
-_SEXAGESIMAL = r"^[+-]?\d+(\s*[:hd°]|\s+\d)"
 
 
 def trimmed(text: pa.Array) -> pa.Array:
@@ -38,14 +29,14 @@ def ids(column: pa.Array) -> pa.Array:
     if pa.types.is_floating(column.type):
         largest = 2.0 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
         column = numbers(column)
-        _refuse(
+        refuse(
             column,
             pc.or_(pc.not_equal(pc.floor(column), column), pc.greater(pc.abs(column), largest - 1)),
             "is a floating-point id that may have lost digits; store ids as integers or text",
         )
         column = pc.cast(column, pa.int64())
     text = trimmed(pc.cast(column, pa.string()))
-    _refuse(
+    refuse(
         text,
         pc.match_substring_regex(text, r"^-?\d([.,]\d+)?[eE]\+\d+$"),
         "is an id that a spreadsheet has rounded; export the catalogue again with ids as text",
@@ -71,7 +62,7 @@ def labels(column: pa.Array) -> pa.Array:
     text = trimmed(pc.cast(encoded.dictionary, pa.string()))
     words = pc.replace_substring_regex(pc.utf8_lower(text), r"[.,]0+$|\b[-_ ]\b|_", "")
     places = pc.index_in(words, pa.array(list(_LABELS)))
-    _refuse(
+    refuse(
         text,
         pc.and_(pc.is_valid(text), pc.is_null(places)),
         "is not a label; write 1 or 0, true or false, yes or no, lens or non-lens, "
@@ -86,7 +77,7 @@ def numbers(column: pa.Array) -> pa.Array:
     if pa.types.is_string(column.type):
         text = with_decimal_points(trimmed(column))
         wrong = pc.invert(pc.match_substring_regex(text, NUMBER))
-        _refuse(column, wrong, "is not a number; correct it or leave it blank")
+        refuse(column, wrong, "is not a number; correct it or leave it blank")
         column = text
     column = pc.cast(column, pa.float64(), safe=False)
     return pc.if_else(pc.is_nan(column), None, column)
@@ -97,38 +88,7 @@ def with_decimal_points(text: pa.Array) -> pa.Array:
     return pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-")
 
 
-def degrees(column: pa.Array, axis: str, unit: str) -> pa.Array:
-    """The `axis` ("ra" or "dec") in degrees, from numbers in `unit` or from sexagesimal text."""
-    sexagesimal = None
-    if pa.types.is_string(column.type):
-        text = with_decimal_points(trimmed(column))
-        is_sexagesimal = pc.fill_null(pc.match_substring_regex(text, _SEXAGESIMAL), False)
-        sexagesimal = [_parse_angle(one, axis) for one in text.filter(is_sexagesimal).to_pylist()]
-        angles = numbers(pc.if_else(is_sexagesimal, None, column))
-    else:
-        angles = numbers(column)
-    angles = pc.multiply(angles, _DEGREES_PER.get(unit, 1.0))
-    if sexagesimal:
-        angles = pc.replace_with_mask(angles, is_sexagesimal, pa.array(sexagesimal))
-    low, high = _LIMITS[axis]
-    outside = pc.or_(pc.less(angles, low), pc.greater(angles, high))
-    _refuse(column, outside, f"is not between {low} and {high} degrees; correct it or blank it")
-    return angles
-
-
-def _parse_angle(text: str, axis: str) -> float:
-    from astropy.coordinates import Angle
-    from astropy.utils.exceptions import AstropyWarning
-
-    try:
-        # astropy warns of 60 seconds, which a rounded 59.996 is, and reads it correctly.
-        with warnings.catch_warnings(action="ignore", category=AstropyWarning):
-            return float(Angle(text, unit="hourangle" if axis == "ra" else "deg").degree)
-    except ValueError:
-        example = "12:30:45.6" if axis == "ra" else "-05:12:33"
-        raise InputError(f"{text!r} is not an angle; write degrees, or as {example}") from None
-
-
-def _refuse(column: pa.Array, wrong: pa.Array, reason: str) -> None:
+def refuse(column: pa.Array, wrong: pa.Array, reason: str) -> None:
+    """Raise an error that names the first value of `column` that is `wrong`."""
     if pc.any(wrong).as_py():
         raise InputError(f"{column.filter(wrong)[0].as_py()!r} {reason}")

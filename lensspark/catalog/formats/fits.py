@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from lensspark.catalog.columns import Given, count_roles
 from lensspark.catalog.formats.table import PART_ROWS, Table, open_unzipped
+from lensspark.catalog.roles import Given, count_roles
 from lensspark.errors import InputError
 from lensspark.files import File
 

@@ -17,9 +17,9 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lensspark.catalog.columns import Given, count_roles, find_roles
 from lensspark.catalog.formats import cells
 from lensspark.catalog.formats.table import Table, batch_rows, open_unzipped
+from lensspark.catalog.roles import Given, count_roles, find_roles
 from lensspark.catalog.values import NUMBER, trimmed
 from lensspark.errors import InputError
 from lensspark.files import File, is_transient

@@ -14,9 +14,9 @@ from typing import Self, TypeVar
 
 import pyarrow as pa
 
-from lensspark.catalog.columns import Given, count_roles
 from lensspark.catalog.formats.cells import rearm
 from lensspark.catalog.formats.table import open_unzipped
+from lensspark.catalog.roles import Given, count_roles
 from lensspark.errors import InputError
 from lensspark.files import File, is_transient
 
