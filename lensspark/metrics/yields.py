@@ -11,12 +11,14 @@ from lensspark.errors import InputError
 from lensspark.metrics import bootstrap, curves, wording
 from lensspark.metrics.counts import Counts, Scores
 
-# Euclid Q1 gave these from 63 deg². DR1 is about 30 times that, and the Wide Survey 14,000 deg².
+# The objects that each search ranked, and its grade A and B lenses. DR1's are those of ECLIPSE
+# (arXiv:2611.15883). The Wide Survey is Q1, scaled by area.
 _Q1_OBJECTS, _Q1_LENSES = 1_086_554, 497
+_WIDE_OVER_Q1 = 14_000 / 63
 _PRESETS = {
-    "q1": ("Euclid Q1", 1),
-    "dr1": ("Euclid DR1", 30),
-    "wide": ("the Euclid Wide Survey", 14_000 / 63),
+    "q1": ("Euclid Q1", _Q1_OBJECTS, _Q1_LENSES),
+    "dr1": ("Euclid DR1", 68_000_000, 6_073 + 8_999),
+    "wide": ("the Euclid Wide Survey", _WIDE_OVER_Q1 * _Q1_OBJECTS, _WIDE_OVER_Q1 * _Q1_LENSES),
 }
 # A depth is resolved if it has room for this many of the test set's non-lenses, scaled up.
 _NON_LENSES_TO_RESOLVE = 10
@@ -33,12 +35,11 @@ class Sky:
 
     @classmethod
     def parse(cls, survey: str | int, ratio: float | None = None) -> Self:
-        """A preset or a number of objects, at `ratio` or else at Q1's."""
-        ratio = ratio or _Q1_OBJECTS / _Q1_LENSES - 1
+        """A preset or a number of objects, at `ratio`, or else at the preset's own or Q1's."""
         text = str(survey).strip().lower()
         if text in _PRESETS:
-            name, times_q1 = _PRESETS[text]
-            return cls(name, round(times_q1 * _Q1_OBJECTS), ratio)
+            name, objects, lenses = _PRESETS[text]
+            return cls(name, round(objects), ratio or objects / lenses - 1)
         try:
             objects = float(text.replace(",", ""))
         except ValueError:
@@ -48,7 +49,7 @@ class Sky:
                 f"survey is {survey!r}; give {', '.join(_PRESETS)}, or a whole number of objects "
                 f"from 10 to {_MOST_OBJECTS:.0e}"
             )
-        return cls("the survey", int(objects), ratio)
+        return cls("the survey", int(objects), ratio or _Q1_OBJECTS / _Q1_LENSES - 1)
 
     @property
     def lenses(self) -> float:

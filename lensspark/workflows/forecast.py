@@ -31,7 +31,7 @@ def forecast(
     Args:
         survey: "q1", "dr1" or "wide" for Euclid's releases, or a number of objects.
         inspect: How many objects are inspected, best first. By default, powers of ten.
-        ratio: The survey's non-lenses per lens. By default, Euclid Q1's.
+        ratio: The survey's non-lenses per lens. By default its own, or Q1's for a number.
         plot: A .png, .pdf or .svg file for the curve.
         scores, model, labels, score_col, label_col: As for `evaluate`.
     """

@@ -38,9 +38,12 @@ def test_depths_that_the_test_set_cannot_resolve_get_no_figure():
     assert "A depth of 500 needs 21,722 labelled non-lenses" in repr(forecast)
 
 
-def test_presets_scale_q1():
+def test_presets_hold_the_searches_counts():
     skies = [Sky.parse(name) for name in ("Q1", "dr1", "wide")]
-    assert [sky.lenses for sky in skies] == pytest.approx([497, 14_910, 110_444], abs=1)
+    assert [sky.lenses for sky in skies] == pytest.approx([497, 15_072, 110_444], abs=1)
+    assert [sky.objects for sky in skies] == [1_086_554, 68_000_000, 241_456_444]
+    assert Sky.parse("dr1", ratio=999).lenses == 68_000
+    assert Sky.parse(1_086_554).lenses == pytest.approx(497)
     assert skies[2].depths() == [10**3, 10**4, 10**5, 10**6, 10**7]
 
 

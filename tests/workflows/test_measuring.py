@@ -75,7 +75,7 @@ def test_forecast_prints_and_draws_the_yield(file, tmp_path):
     result = ls.forecast(file, survey="dr1", inspect=[1000, 500_000])
     assert (json.loads(done.stdout), done.stderr) == (dict(result), "")
     assert result.yields[0]["found"] is None
-    assert result.yields[1]["found"] / 14_910 == pytest.approx(0.43, abs=0.1)  # Φ(2 − 2.17)
+    assert result.yields[1]["found"] / 15_072 == pytest.approx(0.33, abs=0.1)  # Φ(2 − 2.44)
     assert (tmp_path / "yield.pdf").read_bytes().startswith(b"%PDF")
     with pytest.raises(ls.InputError, match="inspect is 2,000,000"):
         ls.forecast(file, inspect=2_000_000)
