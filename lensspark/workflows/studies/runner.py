@@ -56,7 +56,8 @@ class Runner(ExitStack):
         if arguments.get("onto") in self._study.tables:
             arguments["onto"] = self.table(arguments["onto"])
         # A new recipe gets a new table, since `ingest` only ever adds to one.
-        key = _key(arguments, recipe.simulate and read_yaml(arguments["survey"], "surveys"))
+        survey = recipe.simulate and read_yaml(arguments["survey"], "surveys")
+        key = _key(arguments, survey and {"simulation": survey.get("simulation")})
         out = canonical(self._folder / "tables" / f"{Path(name).name}-{key[:8]}")
         try:
             signature(verb).bind(**arguments, out=out)
