@@ -18,18 +18,21 @@ _RANGE_BYTES = 16 * 2**20
 _PATIENCE_SECONDS = 60
 
 
-class _Stream(AbstractBufferedFile):  # type: ignore[misc]
+class RangeStream(AbstractBufferedFile):  # type: ignore[misc]
     """Reads `read_ahead` bytes more than it is asked for, and keeps them for the next read."""
 
     def __init__(self, path: str, size: int, read_ahead: int) -> None:
         cache = "readahead" if read_ahead else "none"
         super().__init__(None, path, block_size=read_ahead, cache_type=cache, size=size)
 
+    def read_buffer(self, nbytes: int) -> pa.Buffer:
+        return pa.py_buffer(self.read(nbytes))
+
     # fsspec's own would ask the store about the file.
     __eq__, __hash__ = object.__eq__, object.__hash__
 
 
-class DiskStream(_Stream):
+class DiskStream(RangeStream):
     """Given a real file, NumPy would read it in C, and take a disk's error for the file's end."""
 
     def __init__(self, path: str, read_ahead: int) -> None:
@@ -45,7 +48,7 @@ class DiskStream(_Stream):
         super().close()
 
 
-class StoreStream(_Stream):
+class StoreStream(RangeStream):
     """A file that fsspec reaches.
 
     A failed read raises ConnectionError, unless the file is gone or shorter than it was.

@@ -1,9 +1,9 @@
 """Stamp files, matched to the catalogue by name."""
 
+import pickle
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import asdict
 from functools import partial
 
 import numpy as np
@@ -30,6 +30,7 @@ from lensspark.spark.ingestion.plan import (
 )
 from lensspark.spark.session import count_cores, get_session
 from lensspark.spark.stream import Stream
+from lensspark.storage.recipes import Recipes
 from lensspark.storage.rows import check_shape, cutout_rows, pixelless_rows, usual_shape
 from lensspark.storage.schemas import CUTOUTS
 from lensspark.storage.writing import BATCH_BYTES
@@ -76,8 +77,9 @@ def plan_stamps(
     listing = {
         "id": [name for name, _ in stamps],
         "file": [group[0].path for _, group in stamps],
-        "_files": [[asdict(file) for file in group] for _, group in stamps],
-        "recipe": [recipes.of(g[0].path, "|".join(each.version for each in g)) for _, g in stamps],
+        "_files": [pickle.dumps(group) for _, group in stamps],
+        "_version": [[file.version for file in group] for _, group in stamps],
+        "recipe": [recipe_of(group, recipes) for _, group in stamps],
         "_piece": pieces,
     }
     objects = get_session().createDataFrame(pa.table(listing))
@@ -92,7 +94,6 @@ def plan_stamps(
             "status": F.when(absent, Status.NO_IMAGE.value),
             "detail": F.when(absent, "no file has this name"),
             "padded": F.lit(False),
-            "_version": F.col("_files.version"),
             "_piece": F.coalesce("_piece", F.lit(int(pieces[-1]))),
             **({} if catalog else dict.fromkeys(["ra", "dec"], F.lit(None).cast("double"))),
         }
@@ -107,6 +108,10 @@ def plan_stamps(
     return Plan(
         flag_ids(objects), int(pieces[-1]) + 1, read, schema, stated, layouts, recipes, rejected
     )
+
+
+def recipe_of(files: Sequence[File], recipes: Recipes) -> int:
+    return recipes.of(files[0].path, "|".join(file.version for file in files))
 
 
 def _sample_layouts(stamps: Sequence[Stamp], options: IngestOptions) -> list[Layout]:
@@ -130,7 +135,7 @@ def _read_files(
         waiting: dict[Layout, dict[int, Cutouts]] = defaultdict(dict)
         waiting_bytes = 0
         for row, listed in enumerate(objects["_files"].to_pylist()):
-            files = [File(**each) for each in listed]
+            files = pickle.loads(listed)
             try:
                 stamp = _read(files, options)
                 check_shape(stamp.layout, shape, files[0].path)
