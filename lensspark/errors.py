@@ -15,6 +15,7 @@ class Status(StrEnum):
     UNREADABLE = "unreadable"
     WRONG_SHAPE = "wrong_shape"
     MISSING_BAND = "missing_band"
+    LOW_COVERAGE = "low_coverage"
     MISSING_ID = "missing_id"
     DUPLICATE_ID = "duplicate_id"
     NO_IMAGE = "no_image"

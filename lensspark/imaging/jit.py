@@ -63,6 +63,11 @@ def subroutine(function: Function) -> Function:
     return cast(Function, numba.njit(**_HELPER_OPTIONS)(function))
 
 
+def allocating(function: Function) -> Function:
+    """Like `subroutine`, for a function off the hot path that makes arrays of its own."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
 def row_loop(function: Function) -> Function:
     """Like `subroutine`, for a plain loop over finite numbers, whose sums LLVM may regroup."""
     return cast(Function, numba.njit(fastmath=True, **_HELPER_OPTIONS)(function))

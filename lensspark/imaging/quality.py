@@ -1,28 +1,24 @@
 """Cheap facts about each cutout: its bad pixels, whether it is blank, and how bright it is."""
 
 import numpy as np
-from numba import boolean, float32, float64
+from numba import float64
 from numpy.typing import NDArray
 
 from lensspark.imaging.cutouts import Floats, Pixels
 from lensspark.imaging.jit import BATCH, as_batch, inlined, kernel
-from lensspark.imaging.simd import LANES, count_true, load
+from lensspark.imaging.missing import find_missing
 
 CENTRAL_BOX = 16  # Its side, in pixels.
 
 
 def inspect(pixels: Pixels) -> tuple[Floats, NDArray[np.bool_]]:
-    """For pixels shaped (n, band, y, x): the share that is not finite, and whether each is blank.
+    """For pixels shaped (n, band, y, x): the share that is missing, and whether each is blank.
 
-    Both are shaped (n,). A cutout is blank if no band holds two different finite values.
+    Both are shaped (n,). `find_missing` says which pixels are missing. A cutout is blank if no band
+    holds two different values among the rest.
     """
-    batch = as_batch(pixels)
-    n, bands, height, width = batch.shape
-    if batch.flags.c_contiguous:  # One long row is read faster than many short ones.
-        batch = batch.reshape(n, bands, 1, height * width)
-    bad_share, blank = np.empty(n, np.float32), np.empty(n, np.bool_)
-    _inspect(batch, bad_share, blank)
-    return bad_share, blank
+    missing = find_missing(pixels)
+    return missing.share, missing.is_blank
 
 
 def brightness(pixels: Pixels) -> NDArray[np.float64]:
@@ -36,34 +32,6 @@ def brightness(pixels: Pixels) -> NDArray[np.float64]:
     means = np.empty(len(pixels))
     _average_box(as_batch(box), means)
     return means
-
-
-@inlined
-def _varies(batch: Floats, stamp: int) -> bool:
-    _, bands, height, width = batch.shape
-    for band in range(bands):
-        first = np.float32(np.nan)
-        for y in range(height):
-            for x in range(width):
-                value = batch[stamp, band, y, x]
-                if np.isfinite(value) and value != first:
-                    if np.isfinite(first):
-                        return True
-                    first = value
-    return False
-
-
-@kernel(BATCH, float32[::1], boolean[::1])
-def _inspect(batch: Floats, bad_share: Floats, blank: NDArray[np.bool_]) -> None:
-    n, bands, height, width = batch.shape
-    for stamp in range(n):
-        bad = 0
-        for band in range(bands):
-            for y in range(height):
-                for x in range(0, width, LANES):
-                    bad += LANES - count_true(abs(load(batch, (stamp, band, y, x))) < np.inf)
-        bad_share[stamp] = bad / (bands * height * width)
-        blank[stamp] = not _varies(batch, stamp)
 
 
 @inlined

@@ -157,6 +157,21 @@ def count_true(builder: Any, mask: Vector) -> Any:
     return builder.ctpop(builder.zext(builder.bitcast(mask, ir.IntType(LANES)), ir.IntType(64)))
 
 
+@_lanewise(types.float32(VECTOR))
+def lowest_lane(builder: Any, x: Vector) -> Any:
+    return _call(builder, "llvm.vector.reduce.fmin.v8f32", ir.FloatType(), x)
+
+
+@_lanewise(types.float32(VECTOR))
+def highest_lane(builder: Any, x: Vector) -> Any:
+    return _call(builder, "llvm.vector.reduce.fmax.v8f32", ir.FloatType(), x)
+
+
+@_lanewise(types.float32(VECTOR))
+def sum_of_lanes(builder: Any, x: Vector) -> Any:
+    return _call(builder, "llvm.vector.reduce.fadd.v8f32", ir.FloatType(), ir.FloatType()(0), x)
+
+
 @_lanewise(types.UniTuple(VECTOR, 2)(VECTOR))
 def split_exponent(builder: Any, x: Vector) -> Any:
     """(m, e) such that x = m·2^e and √½ ≤ m < √2, for positive normal x."""

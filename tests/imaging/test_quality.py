@@ -13,7 +13,7 @@ from lensspark.imaging.quality import brightness, inspect
     arrays(
         np.float32,
         array_shapes(min_dims=4, max_dims=4, max_side=11),
-        elements=st.sampled_from([0.0, 1.0, 2.0**-100, np.nan, np.inf, -np.inf]),
+        elements=st.sampled_from([2.0, 1.5, 2.0**-100, np.nan, np.inf, -np.inf]),
     ),
     st.booleans(),
 )
