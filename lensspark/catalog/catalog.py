@@ -1,23 +1,29 @@
 """A catalogue: files that any worker can read, a part at a time, in the standard columns."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from lensspark.batches import Batches
 from lensspark.catalog.columns import (
     NONE_GIVEN,
     Given,
     Roles,
-    find_roles,
+    file_roles,
     other_columns,
     read_roles,
     role_fields,
 )
+from lensspark.catalog.cuts import Mask, Sieve
 from lensspark.catalog.formats.opening import SUFFIXES, naming, open_table
-from lensspark.catalog.formats.table import Piece
+from lensspark.catalog.formats.parquet import RowGroups
+from lensspark.catalog.formats.table import Piece, Table, batch_rows
+from lensspark.catalog.hats import find_hats
+from lensspark.catalog.roles import parts_of
 from lensspark.catalog.storable import legal_name, storable, storable_type
 from lensspark.errors import InputError
 from lensspark.files import File, find_files
@@ -30,14 +36,43 @@ class Part:
     Attributes:
         piece: The rows.
         roles: The columns that play the roles in this file.
-        columns: The places of the columns to read.
-        others: For each other column kept, by its lower-case name, its place among those read.
+        places: Where in the file each column of the catalogue is made from, by its lower-case name.
     """
 
     piece: Piece
     roles: Roles
-    columns: Sequence[int]
-    others: dict[str, int]
+    places: dict[str, list[int]]
+
+    def roles_for(self, schema: pa.Schema) -> dict[str, str]:
+        """Those of `roles` that the columns of `schema` are made from."""
+        needed = set(schema.names)
+        if "id" in needed and "id" not in self.roles:
+            needed |= {"ra", "dec"}
+        return {role: name for role, name in self.roles.items() if role in needed}
+
+    def columns_for(self, schema: pa.Schema) -> list[int]:
+        """The places to read for `schema`: at least one, so that the rows are counted."""
+        names = [*self.roles_for(schema), *map(str.lower, schema.names)]
+        return sorted({place for name in names for place in self.places.get(name, ())}) or [0]
+
+    def convert(self, rows: pa.RecordBatch, read: list[int], schema: pa.Schema) -> pa.RecordBatch:
+        """From `rows` of the columns at the places `read` to `schema`."""
+        roles, by_place = self.roles_for(schema), dict(zip(read, rows.columns, strict=True))
+        standard = {}
+        if roles:
+            values = read_roles(rows, roles, self.piece.file.path)
+            standard = dict(zip((field.name for field in role_fields(roles)), values, strict=True))
+        columns = []
+        for field in schema:
+            if field.name in standard:
+                column = standard[field.name]
+            elif places := self.places.get(field.name.lower()):
+                column = by_place[places[0]]
+            else:
+                column = pa.nulls(len(rows), field.type)
+            is_ready = column.type == field.type
+            columns.append(column if is_ready else pc.cast(storable(column), field.type))
+        return pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 @dataclass(frozen=True)
@@ -71,44 +106,91 @@ class Catalog:
         all_roles: dict[str, str] = {}
         fields: dict[str, pa.Field] = {}
         parts = []
-        for file in find_files(sources, SUFFIXES):
-            schema, pieces = open_table(file, given)
-            roles = _usable_roles(schema.names, file, given)
+        for file, (schema, pieces), roles in _open_tables(sources, given):
             roles = {role: name for role, name in roles.items() if role in (only_roles or roles)}
-            others = {}
-            for name, place in other_columns(schema.names, roles).items():
+            names = schema.names
+            places = {
+                role: [*map(names.index, parts_of(name, names))] for role, name in roles.items()
+            }
+            for name, place in other_columns(names, roles).items():
                 if wanted is None or name.lower() in wanted:
-                    others[name.lower()] = place
+                    places[name.lower()] = [place]
                     field = pa.field(name, schema.field(place).type)
                     fields[name.lower()] = _merge(fields.get(name.lower(), field), field, file)
-            columns = sorted({*map(schema.names.index, roles.values()), *others.values()})
-            others = {name: columns.index(place) for name, place in others.items()}
-            parts += [Part(piece, roles, columns, others) for piece in pieces]
+            parts += [Part(piece, roles, places) for piece in pieces]
             all_roles = roles | all_roles
         kept = [field.with_type(storable_type(field.type)) for field in fields.values()]
         return cls(all_roles, pa.schema(role_fields(all_roles) + kept), parts)
 
-    def read(self, part: Part) -> Iterator[pa.RecordBatch]:
-        """The rows of `part`, a batch at a time, in `schema`."""
-        file = part.piece.file
-        with naming(file):
-            for batch in part.piece.read(part.columns):
-                columns = read_roles(batch, part.roles, file.path)
-                for field in list(self.schema)[len(columns) :]:
-                    place = part.others.get(field.name.lower())
-                    column = pa.nulls(len(batch)) if place is None else storable(batch[place])
-                    columns.append(pc.cast(column, field.type))
-                yield pa.RecordBatch.from_arrays(columns, schema=self.schema)
+    def read(
+        self, part: Part, schema: pa.Schema | None = None, sieve: Sieve | None = None
+    ) -> Iterator[pa.RecordBatch]:
+        """The rows of `part` that pass `sieve`, a batch at a time.
+
+        `schema` is some of the catalogue's columns, and by default all. No others are read.
+        """
+        schema = self.schema if schema is None else schema
+        columns = part.columns_for(schema)
+        with naming(part.piece.file):
+            if sieve is None:
+                batches = part.piece.read(columns)
+            else:
+                tested = pa.schema(map(self.schema.field, sieve.columns))
+                columns = sorted({*columns, *part.columns_for(tested)})
+                batches = _gathered(_sifted(part, columns, tested, sieve))
+            for batch in batches:
+                yield part.convert(batch, columns, schema)
 
 
-def _usable_roles(names: list[str], file: File, given: Given) -> dict[str, str]:
-    roles = find_roles(names, file.path, given)
-    if not (roles.keys() & {"id", "score", "label"} or roles.keys() >= {"ra", "dec"}):
-        raise InputError(
-            f"{file.path} has no column of ids or positions among {str(names[:12])[:300]}; it "
-            "needs a header with `id`, or `ra` and `dec`, parted by commas, semicolons or tabs"
-        )
-    return roles
+def _open_tables(
+    sources: Sequence[str], given: Given
+) -> Iterator[tuple[File, Table, dict[str, str]]]:
+    """Each loose file or HATS catalogue: a file to name, its table, and its roles."""
+    loose, seen = set[File](), set[File]()
+    for source in sources:
+        files = find_files([source], SUFFIXES)
+        if not (hats := find_hats(files, source)):
+            loose.update(files)
+        elif leaves := [leaf for leaf in hats.leaves if leaf not in seen]:
+            seen.update(leaves)
+            table = replace(hats, leaves=leaves).open()
+            yield leaves[0], table, file_roles(table[0], hats.folder, hats.with_positions(given))
+    for file in sorted(loose):
+        table = open_table(file, given)
+        yield file, table, file_roles(table[0], file.path, given, len(loose))
+
+
+def _sifted(
+    part: Part, columns: list[int], tested: pa.Schema, sieve: Sieve
+) -> Iterator[pa.RecordBatch]:
+    """The `columns` of the rows that pass, as the file has them."""
+    first = part.columns_for(tested)
+
+    def passes(rows: pa.RecordBatch) -> Mask:
+        return sieve.passes(part.convert(rows, first, tested))
+
+    if isinstance(part.piece, RowGroups):
+        batches = part.piece.read_where(columns, first, lambda rows: bool(passes(rows).any()))
+    else:
+        batches = part.piece.read(columns)
+    among_all = list(map(columns.index, first))
+    for batch in batches:
+        yield batch.take(np.flatnonzero(passes(batch.select(among_all))))
+
+
+def _gathered(batches: Batches) -> Iterator[pa.RecordBatch]:
+    """Thinned batches made full again, since each costs Python some work for every column."""
+    waiting: list[pa.RecordBatch] = []
+    for batch in filter(len, batches):
+        if waiting and (
+            sum(map(len, waiting)) >= batch_rows(batch.num_columns)
+            or batch.schema != waiting[0].schema
+        ):
+            yield pa.concat_batches(waiting)
+            waiting = []
+        waiting.append(batch)
+    if waiting:
+        yield pa.concat_batches(waiting)
 
 
 def _merge(known: pa.Field, new: pa.Field, file: File) -> pa.Field:

@@ -1,6 +1,7 @@
 """Catalogues and score lists, read in the workers and put in the standard columns."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import TypeAlias
@@ -11,7 +12,18 @@ from pyspark.sql import DataFrame
 from lensspark import stores
 from lensspark.batches import Batches
 from lensspark.catalog.catalog import Catalog, Part
-from lensspark.catalog.columns import Given, Roles, find_roles, standard_schema, standardise
+from lensspark.catalog.columns import (
+    Given,
+    Roles,
+    find_roles,
+    other_columns,
+    read_roles,
+    role_fields,
+    standard_schema,
+)
+from lensspark.catalog.cuts import Sieve
+from lensspark.catalog.roles import role_columns
+from lensspark.catalog.storable import storable
 from lensspark.spark.locations import locate
 from lensspark.spark.stream import Stream, deal
 from lensspark.spark.tables import TableLike, open_table
@@ -66,11 +78,16 @@ def open_catalog(
             list_files(location.text)  # refuses a folder that holds a table
     catalog = Catalog.open([str(source) for source in (first, *others)], given, only, only_roles)
 
+    return _read_files(catalog, catalog.schema, None), catalog.roles
+
+
+def _read_files(catalog: Catalog, schema: pa.Schema, sieve: Sieve | None) -> Stream:
     def read(parts: Sequence[Part]) -> Batches:
-        return (batch for part in parts for batch in catalog.read(part))
+        return (batch for part in parts for batch in catalog.read(part, schema, sieve))
 
     nbytes = sum(file.size for file in {part.piece.file for part in catalog.parts})
-    return Stream.spread(partial(deal, catalog.parts), read, catalog.schema, nbytes), catalog.roles
+    rows = Stream.spread(partial(deal, catalog.parts), read, schema, nbytes)
+    return replace(rows, reopen=partial(_read_files, catalog))
 
 
 def _read_table(
@@ -82,9 +99,25 @@ def _read_table(
     table = open_table(source)
     roles = find_roles(table.schema.names, str(table), given)
     roles = {role: name for role, name in roles.items() if role in (only_roles or roles)}
+    role_names = role_columns(roles, table.schema.names)
     wanted = {
-        name.lower() for name in (*roles.values(), *(table.schema.names if only is None else only))
+        name.lower() for name in (*role_names, *(table.schema.names if only is None else only))
     }
     schema = pa.schema([field for field in table.schema if field.name.lower() in wanted])
-    to_standard = partial(standardise, roles=roles, origin=str(table))
-    return table.stream(schema).map(to_standard, standard_schema(schema, roles)), roles
+    others = {name: schema.names[at] for name, at in other_columns(schema.names, roles).items()}
+    standard, origin = standard_schema(schema, roles), str(table)
+
+    def reopen(chosen: pa.Schema, sieve: Sieve | None) -> Stream:
+        names = {*chosen.names, *(sieve.columns if sieve else ())}
+        kept = {name: own for name, own in others.items() if name in names}
+        made = pa.schema([*role_fields(roles), *map(standard.field, kept)])
+
+        def convert(batch: pa.RecordBatch) -> pa.RecordBatch:
+            columns = [storable(batch[own]) for own in kept.values()]
+            return pa.record_batch(read_roles(batch, roles, origin) + columns, schema=made)
+
+        read = {*role_names, *kept.values()}
+        rows = table.stream(pa.schema([field for field in schema if field.name in read]))
+        return replace(rows.map(convert, made).scan(chosen.names, sieve), reopen=reopen)
+
+    return reopen(standard, None), roles

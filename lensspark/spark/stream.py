@@ -26,6 +26,7 @@ from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
 
 from lensspark import stores
 from lensspark.batches import Batches, count_values, is_among
+from lensspark.catalog.cuts import Sieve
 from lensspark.spark.session import count_cores, get_session, has_session
 from lensspark.storage.schemas import KEY, assemble, with_key
 
@@ -49,12 +50,14 @@ class Stream:
         tasks: The rows that are handed to the workers, or how many tasks to number for them.
         produce: From one task's rows to its batches.
         is_slight: Whether the whole is too little work to start Java for.
+        reopen: For a source that can do a `scan` while it reads: its rows in this schema.
     """
 
     tasks: DataFrame | pa.Table | int
     produce: Step
     schema: pa.Schema
     is_slight: bool = False
+    reopen: "Callable[[pa.Schema, Sieve | None], Stream] | None" = None
 
     @classmethod
     def of(cls, rows: DataFrame | pa.Table) -> Self:
@@ -90,7 +93,7 @@ class Stream:
         # Spark hands over times in the session's zone, and marks some columns "not null".
         conform = partial(map, partial(assemble, self.schema))
         produce: Step = conform if self.produce is iter else self.produce
-        return replace(self, produce=lambda rows: step(produce(rows)), schema=schema)
+        return replace(self, produce=lambda rows: step(produce(rows)), schema=schema, reopen=None)
 
     def map(self, change: Callable[[pa.RecordBatch], pa.RecordBatch], schema: pa.Schema) -> Self:
         return self.then(partial(map, change), schema)
@@ -98,6 +101,16 @@ class Stream:
     def select(self, schema: pa.Schema, **constants: Any) -> Self:
         """The columns of `schema`: from `constants`, else from the rows, else null."""
         return self.map(partial(assemble, schema, columns=constants), schema)
+
+    def scan(self, names: Collection[str], sieve: Sieve | None = None) -> "Stream":
+        """These columns of the rows that pass `sieve`. A source reads no more, if it can."""
+        schema = pa.schema([field for field in self.schema if field.name in names])
+        if self.reopen:
+            return self.reopen(schema, sieve)
+        rows = (
+            self.map(lambda each: each.filter(sieve.passes(each)), self.schema) if sieve else self
+        )
+        return rows if schema == self.schema else rows.select(schema)
 
     def keyed(self, columns: Sequence[str]) -> Self:
         """With the `KEY` of these columns, for `cogroup`."""

@@ -1,38 +1,92 @@
 """Parquet files, in runs of row groups."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lensspark.catalog.columns import Given
 from lensspark.catalog.formats.table import PART_ROWS, Table, batch_rows
+from lensspark.catalog.formats.units import with_unit, with_units
+from lensspark.errors import InputError
 from lensspark.files import File
+
+_PROBE_ROWS = 4096
 
 
 @dataclass(frozen=True)
 class RowGroups:
+    """One of `shares` equal runs of a file's row groups, which can be named without its footer.
+
+    Attributes:
+        names: The columns that the file is known or expected to have.
+        units: Those that the file's metadata gives, and its fields do not.
+    """
+
     file: File
-    groups: range
+    names: Sequence[str]
+    units: Mapping[str, str]
+    share: int = 0
+    shares: int = 1
+
+    def divided(self, shares: int) -> list[Self]:
+        return [replace(self, share=share, shares=shares) for share in range(shares)]
 
     def read(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
+        with self._open() as (parquet, groups):
+            yield from self._batches(parquet, groups, columns, batch_rows(len(columns)))
+
+    def read_where(
+        self, columns: Sequence[int], tested: Sequence[int], holds: Callable[[pa.RecordBatch], bool]
+    ) -> Iterator[pa.RecordBatch]:
+        """As `read`, but only the row groups with a batch of the `tested` columns that `holds`."""
+        with self._open() as (parquet, groups):
+            for group in groups:
+                if any(map(holds, self._batches(parquet, [group], tested, _PROBE_ROWS))):
+                    yield from self._batches(parquet, [group], columns, batch_rows(len(columns)))
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[pq.ParquetFile, range]]:
         with self.file.open(read_ahead=0) as stream:
             parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-            all_names = parquet.schema_arrow.names
-            names = [all_names[place] for place in columns]
-            rows = batch_rows(len(names))
-            for batch in parquet.iter_batches(rows, self.groups, names, use_threads=False):
-                yield batch.select(names)
+            count = parquet.num_row_groups
+            yield parquet, range(*(count * n // self.shares for n in (self.share, self.share + 1)))
+
+    def _batches(
+        self, parquet: pq.ParquetFile, groups: Sequence[int], columns: Sequence[int], size: int
+    ) -> Iterator[pa.RecordBatch]:
+        names = [self.names[place] for place in columns]
+        for batch in parquet.iter_batches(size, groups, names, use_threads=False):
+            found = batch.schema.names
+            if missing := set(names).difference(found):
+                raise InputError(
+                    f"{self.file.path} lacks the column {min(missing)!r}, which its catalogue's "
+                    "first file has; fetch the catalogue again, from one release"
+                )
+            rows = batch if found == names else batch.select(names)
+            if self.units:
+                fields = (with_unit(field, self.units.get(field.name)) for field in rows.schema)
+                rows = pa.record_batch(rows.columns, schema=pa.schema(fields))
+            yield rows
 
 
 def open_parquet(file: File, given: Given) -> Table:
+    schema, whole, footer = read_footer(file)
+    return schema, whole.divided(min(footer.num_row_groups, -(-footer.num_rows // PART_ROWS)))
+
+
+def read_footer(file: File) -> tuple[pa.Schema, RowGroups, pq.FileMetaData]:
+    """The file's columns with their units, all its rows as one piece, and the footer itself."""
     with file.open(read_ahead=0) as stream:
         parquet = pq.ParquetFile(stream)
-    pieces, start, rows = [], 0, 0
-    for stop in range(1, parquet.num_row_groups + 1):
-        rows += parquet.metadata.row_group(stop - 1).num_rows
-        if rows >= PART_ROWS or stop == parquet.num_row_groups:
-            pieces.append(RowGroups(file, range(start, stop)))
-            start, rows = stop, 0
-    return parquet.schema_arrow, pieces
+    bare = parquet.schema_arrow
+    schema = with_units(bare)
+    units = {
+        field.name: field.metadata[b"unit"].decode()
+        for field, own in zip(schema, bare, strict=True)
+        if field.metadata != own.metadata
+    }
+    return schema, RowGroups(file, schema.names, units), parquet.metadata

@@ -1,7 +1,9 @@
 """A plan has one row for each object, and says where its pixels are."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +19,10 @@ from lensspark.spark.session import count_cores
 from lensspark.spark.stream import Stream, is_slight
 from lensspark.storage.recipes import Recipes
 from lensspark.storage.schemas import CUTOUTS
+
+_IF_IDS_RESTART = (
+    "if ids restart in each file, give --id-col a,b to join columns, or --id-col ra,dec"
+)
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,20 @@ def stated_columns(catalog: pa.Schema, roles: Roles) -> set[str]:
     return {name for name in catalog.names if name in roles or name not in CUTOUTS.names}
 
 
+def as_conditions(cuts: str | Sequence[str] | None) -> list[str]:
+    return [cuts] if isinstance(cuts, str) else list(cuts or ())
+
+
+def columns_named(schema: pa.Schema, *conditions: str | None) -> set[str]:
+    """The columns that these SQL conditions may need, for Spark to apply them or to explain."""
+    names = {name.lower(): name for name in schema.names}
+    words = set(re.findall(r"\w+", " ".join(filter(None, conditions)).lower()))
+    # Spark can suggest the right spelling only of a column that it is given.
+    misspelt = [word for word in words - names.keys() if not word[0].isdigit()]
+    words.update(near for word in misspelt for near in get_close_matches(word, names, 1, 0.8))
+    return {names[word] for word in words & names.keys()}
+
+
 def select_where(objects: DataFrame, *conditions: str | None) -> tuple[DataFrame, DataFrame | None]:
     """The rows that pass all these SQL conditions, and the ids of the others."""
     selected, passes = objects, F.lit(True)
@@ -88,7 +108,7 @@ def flag_ids(objects: DataFrame) -> DataFrame:
     status = cases(f"'{Status.MISSING_ID}'", f"'{Status.DUPLICATE_ID}'", "status")
     detail = cases(
         f"format_string('a row with no id, at %s %s (%d in all)', ra, dec, {copies})",
-        f"format_string('%d rows or files have this id', {copies})",
+        f"format_string('%d rows or files have this id; {_IF_IDS_RESTART}', {copies})",
         "detail",
     )
     return objects.withColumns({"status": F.expr(status), "detail": F.expr(detail)})
