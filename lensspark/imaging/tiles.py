@@ -52,9 +52,8 @@ class Tile:
         return self.layout.shape[1:]
 
     @property
-    def version(self) -> str:
-        """Text that changes when any of its files does."""
-        return "|".join(dict.fromkeys(plane.file.version for plane in self.planes))
+    def files(self) -> list[File]:
+        return list(dict.fromkeys(plane.file for plane in self.planes))
 
 
 def first_pixel(centre: Doubles, side: int) -> NDArray[np.int64]:

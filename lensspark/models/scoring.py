@@ -16,8 +16,8 @@ from lensspark.overlap import map_ahead
 from lensspark.storage.schemas import (
     EMBEDDINGS,
     FORMAT_VERSION,
-    IF_ABSENT,
     SCORES,
+    STORED,
     assemble,
     cutout_columns,
 )
@@ -26,6 +26,7 @@ INPUT = cutout_columns(
     *("id", "ra", "dec", "label", "status", "detail", "padded"),
     *("image", "digest", "recipe", "host_id"),
 )
+_PASSED_ON = ("file", STORED.name)
 
 
 @dataclass(frozen=True)
@@ -54,9 +55,9 @@ class Scorer:
         }
 
     def schema_for(self, cutouts: pa.Schema) -> pa.Schema:
-        """That of the score rows. A row's `IF_ABSENT` goes along with it."""
+        """That of the score rows. A row's `STORED` goes along with it."""
         schema = EMBEDDINGS if self.embeds else SCORES
-        return schema.append(IF_ABSENT) if IF_ABSENT.name in cutouts.names else schema
+        return schema.append(STORED) if STORED.name in cutouts.names else schema
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         return self._score(self.parcel.open(), batch)
@@ -71,7 +72,8 @@ class Scorer:
 
     def _score(self, model: Model, batch: pa.RecordBatch) -> pa.RecordBatch:
         schema = self.schema_for(batch.schema)
-        batch = assemble(INPUT.append(IF_ABSENT) if IF_ABSENT in schema else INPUT, batch)
+        passed_on = [schema.field(name) for name in _PASSED_ON if name in batch.schema.names]
+        batch = assemble(pa.schema([*INPUT, *passed_on]), batch)
         measured = measure(model, batch["image"], self.rotations, self.embeds)
         status, detail = batch["status"], batch["detail"]
         is_ok = pc.equal(status, Status.OK.value)

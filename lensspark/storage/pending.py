@@ -15,14 +15,15 @@ from lensspark.batches import Lookup, is_among, with_columns
 from lensspark.catalog.matching import ANOTHER_OBJECT_ARCSEC, lie_apart
 from lensspark.errors import Status
 from lensspark.storage import recipes
-from lensspark.storage.schemas import IF_ABSENT, KEY, cutout_columns
+from lensspark.storage.schemas import KEY, OUTCOME, STORED, assemble, cutout_columns
 
 Mask = NDArray[np.bool_]
 
 # Any other status says only that the pixels could not be had.
 JUDGED = (Status.OK, Status.BLANK, Status.WRONG_SHAPE, Status.WRONG_SCALE)
 _ROUNDING_ARCSEC = 0.01  # A catalogue that is saved again changes its last digits.
-COMPARED = cutout_columns("id", "ra", "dec", "status", "padded", "digest", "recipe")
+_LOGIT_ROUNDING = 1e-4  # Another processor sums in another order.
+COMPARED = cutout_columns("id", "ra", "dec", "status", "bad_pixels", "padded", "digest", "recipe")
 
 
 class Action(StrEnum):
@@ -48,7 +49,7 @@ PIECE = pa.field("_piece", pa.int32())  # Rows are committed by this number.
 # run would not have cut.
 DECISION = pa.schema(
     [
-        IF_ABSENT,
+        STORED,
         *((name, pa.string()) for name in ("_action", "_place", "_stored_file")),
         *((name, pa.bool_()) for name in ("_is_first", "_is_held_back", "_is_uncut")),
         ("_stored_rows", pa.int64()),
@@ -67,7 +68,7 @@ class Rule:
     Attributes:
         facts: The columns that describe an object, and can change while its pixels do not.
         stated: The facts that the source has a column for. No other's blank replaces a value.
-        settings: Further columns that must agree, where they are stored, for a row to stay.
+        settings: Further columns that must agree for a row to stay.
         removes: Whether the offer is a whole table, so that its own missing rows were deleted.
     """
 
@@ -102,7 +103,7 @@ class Rule:
             **facts,
             **{name: pc.if_else(pairs.is_placed, new[name], old[name]) for name in ("ra", "dec")},
             PIECE.name: new[PIECE.name].take(pairs.firsts),
-            IF_ABSENT.name: pa.array(np.where(may_fail, if_staying, action), mask=~pairs.is_stored),
+            STORED.name: self._stored(pairs, np.where(may_fail, if_staying, action), agrees),
             "_action": action,
             "_place": pairs.places(),
             "_stored_file": _column(old, "file"),
@@ -118,19 +119,36 @@ class Rule:
         facts = [(stored if name in stored.names else new).field(name) for name in self.facts]
         return pa.schema([*(f for f in new if f.name not in self.facts), *facts, *DECISION])
 
+    def _stored(self, pairs: "_Pairs", if_absent: NDArray[np.str_], agrees: Mask) -> pa.StructArray:
+        new, old = pairs.new, pairs.old
+        agree = [_equal(new[n], old[n]) | np.asarray(old[n].is_null()) for n in self.settings]
+        has_options = recipes.share_options(new, old) | np.asarray(new["status"].is_valid())
+        is_alike = _all([pairs.is_single, ~pairs.has_moved, has_options, *agree], len(new))
+        outcome = assemble(OUTCOME, old).take(pa.array(np.arange(len(new)), mask=~is_alike))
+        fields = [
+            pa.array(if_absent, pa.string()),
+            pa.array(agrees),
+            *(c.combine_chunks() for c in outcome.columns),
+        ]
+        return pa.StructArray.from_arrays(
+            fields, fields=list(STORED.type), mask=pa.array(~pairs.is_stored)
+        )
+
     def _is_same(self, pairs: "_Pairs") -> Mask:
         """Whether reading the offered pixels would give the stored row, or a worse one."""
         new, old = pairs.new, pairs.old
         has_same_status = _equal(new["status"], old["status"])
         is_unread = np.asarray(new["status"].is_null())
         has_digest = np.asarray(new["digest"].is_valid()) & is_among(new["status"], [Status.OK])
-        is_cut = recipes.match(new, old) & ~is_among(old["status"], [Status.UNREADABLE])
+        is_whole = is_among(old["status"], [Status.OK]) & is_among(old["bad_pixels"], [0.0])
+        is_cut = recipes.match(new, old, is_whole) & ~is_among(old["status"], [Status.UNREADABLE])
         # A run that is given only this month's tiles must not trade a whole stamp for a padded one.
-        is_whole = is_among(old["status"], [Status.OK]) & ~_flag(old, "padded")
         is_cut |= is_whole & _flag(new, "padded") & recipes.share_options(new, old)
-        has_same_digest = _equal(new["digest"], old["digest"])
+        has_same_digest = _equal(new["digest"], old["digest"]) & (
+            _equal(new["bad_pixels"], old["bad_pixels"]) | np.asarray(new["bad_pixels"].is_null())
+        )
         same = np.select([is_unread, has_digest], [is_cut, has_same_digest], has_same_status)
-        agree = [_equal(new[n], old[n]) | np.asarray(old[n].is_null()) for n in self.settings]
+        agree = [_equal(new[name], old[name]) for name in self.settings]
         single = _flag(new, "_is_settled") | _all([same, ~pairs.has_moved, *agree], len(new))
         # Rows that share an id only say so, and there is nothing else in them to compare.
         repeated = (pairs.copies == pairs.stored_rows) & has_same_status & ~pairs.is_valued
@@ -194,6 +212,16 @@ class _Pairs:
 def has_value(rows: pa.Table | pa.RecordBatch) -> Mask:
     """Whether each row holds pixels, a score, or a status that was judged from its pixels."""
     return np.asarray(is_among(rows["status"], JUDGED) | _column(rows, "digest").is_valid())
+
+
+def is_unchanged(rows: pa.RecordBatch) -> Mask:
+    """Whether each new row, with `STORED`, came out as the one that it replaces."""
+    stored = pa.record_batch(rows[STORED.name].flatten(), schema=pa.schema(STORED.type))
+    new = assemble(OUTCOME, rows)
+    logit, before = (np.asarray(each["logit"], np.float64) for each in (new, stored))
+    is_close = np.isclose(logit, before, rtol=_LOGIT_ROUNDING, atol=_LOGIT_ROUNDING, equal_nan=True)
+    equal = [_equal(new[name], stored[name]) for name in ("status", "digest", "bad_pixels")]
+    return _all([is_among(stored["has_same_facts"], [True]), is_close, *equal], len(rows))
 
 
 def _is_absent(offered: pa.Table) -> Mask:

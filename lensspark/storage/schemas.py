@@ -42,6 +42,7 @@ SCORES = pa.schema(
         ("source", pa.string()),
         ("source_version", pa.int64()),
         ("source_link", pa.string()),
+        ("file", pa.string()),
         *_ORIGIN,
     ]
 )
@@ -61,13 +62,18 @@ EMBEDDINGS = SCORES.append(pa.field("embedding", pa.list_(pa.float32())))
 # Only mocks have these: the real galaxy that one was painted on, and the one that it lenses.
 _LINEAGE = pa.schema([("host_id", pa.string()), ("source_id", pa.string())])
 # Tables from lensspark 0.1.0 gain these when they are next written to.
-_OPTIONAL = {"precision", "source_link"}
+_OPTIONAL = {"precision", "source_link", "file"}
 
 # These are never stored.
 FILE = pa.field("_file", pa.string())
 KEY = pa.field("_key", pa.string())
-# What to do with a new row if, when its pixels are read, they turn out to be absent.
-IF_ABSENT = pa.field("_if_absent", pa.string())
+# What reading and scoring a stamp comes to.
+OUTCOME = pa.schema(map(SCORES.field, ("status", "digest", "bad_pixels", "logit")))
+# The stored row that a new one is to replace: what to do with it if the new pixels turn out to be
+# absent, and its outcome if that was for the same position and options.
+STORED = pa.field(
+    "_stored", pa.struct([("if_absent", pa.string()), ("has_same_facts", pa.bool_()), *OUTCOME])
+)
 
 
 def has_columns(stored: pa.Schema, columns: pa.Schema) -> bool:
@@ -99,7 +105,7 @@ def assemble(schema: pa.Schema, batch: Rows, columns: Mapping[str, Any] | None =
 
 def widen(stored: pa.Schema | None, new: pa.Schema, origin: str) -> pa.Schema:
     """The schema of a table once rows of `new` join it. Refuses what would lose a value."""
-    new = pa.schema([field for field in new if field != IF_ABSENT])
+    new = pa.schema([field for field in new if field != STORED])
     if stored is None:
         return new
     added = [field for field in new if field.name not in stored.names]

@@ -56,7 +56,7 @@ def test_a_tile_is_compact_and_keeps_stated_zero_points(tmp_path):
     ]
     [tile] = describe_tile(files, ImageRequest(("g", "r"), usual_zero_points=30.0))
     assert (tile.name, tile.shape, tile.pixel_scale) == (files[0].path, (60, 80), 0.2)
-    assert tile.version == f"{files[0].version}|{files[1].version}"
+    assert tile.files == files
     assert tile.layout.zero_point == (24.6, 30.0)
     assert pickle.loads(pickle.dumps(tile)) == tile
     assert len(pickle.dumps(tile)) < 1200

@@ -1,4 +1,4 @@
-"""What lensspark 0.1.0 wrote opens whole, is up to date, and can be added to."""
+"""What lensspark 0.1.0 wrote opens whole, is read once more to no effect, and can be added to."""
 
 import os
 import shutil
@@ -46,8 +46,9 @@ def usable(table):
 
 
 def assert_keeps(table, before, but=()):
-    """The rows `before` are still there, in every column, `but` for those of some ids."""
+    """The rows `before` are still there, bookkeeping apart, `but` for those of some ids."""
     kept = before[~before.id.isin(but)].set_index("id")
+    kept = kept.drop(columns=["recipe", "source_version"], errors="ignore")
     now = read(table).set_index("id").loc[kept.index, kept.columns]
     assert now.astype(object).map(repr).equals(kept.astype(object).map(repr))
 
@@ -81,7 +82,7 @@ def test_the_model_gives_the_scores_that_it_gave_and_they_lead_to_their_pixels(c
 
 
 @pytest.mark.parametrize(("cutouts", "scores"), PAIRS)
-def test_a_search_is_up_to_date_and_then_takes_a_row_and_a_label(cutouts, scores):
+def test_a_search_is_read_once_and_then_takes_a_row_and_a_label(cutouts, scores):
     def update():
         return [
             run_ingest("tiles", out=cutouts, **TILES),
@@ -90,6 +91,9 @@ def test_a_search_is_up_to_date_and_then_takes_a_row_and_a_label(cutouts, scores
         ]
 
     before = {table: read(table) for table in (cutouts, scores)}
+    assert [(step.tally.total, changes(step)) for step in update()] == [
+        (count, (0, 0, 0)) for count in (3, 4, 8)
+    ]
     assert [(step.tally.total, step.up_to_date, changes(step)) for step in update()] == [
         (0, count, (0, 0, 0)) for count in (4, 4, 8)
     ]
@@ -111,15 +115,15 @@ def test_a_search_is_up_to_date_and_then_takes_a_row_and_a_label(cutouts, scores
 
 def test_a_table_recreated_at_the_same_path_removes_none_of_the_scores():
     before = read("scores")
-    assert run_score("cutouts", model="model", out="scores").up_to_date == 8
     shutil.rmtree("cutouts")
 
     assert changes(run_score(table_of("cutouts", 0, 2), model="model", out="scores")) == (2, 0, 0)
     assert_keeps("scores", before)
 
 
-def test_scores_straight_from_a_tile_are_up_to_date_and_then_take_a_row_and_a_label():
+def test_scores_straight_from_a_tile_are_read_once_and_then_take_a_row_and_a_label():
     before = read("direct")
+    assert changes(run_score("tiles", model="model", out="direct", **TILES)) == (0, 0, 0)
     summary = run_score("tiles", model="model", out="direct", **TILES)
     assert (summary.tally.total, summary.up_to_date, changes(summary)) == (0, 4, (0, 0, 0))
 

@@ -26,16 +26,21 @@ Names = Annotated[tuple[str, ...] | None, BeforeValidator(_split_names)]
 ByBand = Annotated[float | dict[str, float], BeforeValidator(_split_by_band)]
 
 
+AnySize = Annotated[Size | None, BeforeValidator(lambda size: size and Size.parse(size))]
+
+
 class IngestOptions(Settings):
     """See `lensspark.ingest`. A survey's file gives defaults for these under `ingest:`.
 
     Attributes:
         cuts: The survey's own selection, as SQL. It applies to tiles, together with `where`.
+            Of a list, each applies if the catalogue has its columns.
         tile_names: A pattern for tile files' names, with the groups tile, band and version.
+        usual_size: The survey's, for cutting tiles where no `size` is given. It crops no stamp.
         usual_zero_points: The survey's, for files that state none: one, or one for each band.
     """
 
-    size: Annotated[Size | None, BeforeValidator(lambda size: size and Size.parse(size))] = None
+    size: AnySize = None
     bands: Names = None
     science: str | None = None
     where: str | None = None
@@ -50,8 +55,9 @@ class IngestOptions(Settings):
     group_col: str | None = None
     image_col: str | None = None
     keep_cols: Names = None
-    cuts: str | None = None
+    cuts: str | tuple[str, ...] | None = None
     tile_names: str | None = None
+    usual_size: AnySize = None
     usual_zero_points: ByBand | None = None
 
     _table: str = ""
@@ -62,6 +68,8 @@ class IngestOptions(Settings):
         given = {name.lower(): value for name, value in options.items() if value is not None}
         survey = given.pop("survey", None)
         defaults = read_yaml(survey, "surveys").get("ingest", {}) if survey else {}
+        if isinstance(defaults, dict) and (defaults | given).get("detect"):
+            defaults.pop("cuts", None)  # They name the columns of the survey's catalogue.
         resolved = cls.parse(merge(defaults, given), f"survey {survey}" if survey else "options")
         resolved._table = table
         return resolved
@@ -80,4 +88,10 @@ class IngestOptions(Settings):
 
     @property
     def recipes(self) -> Recipes:
-        return Recipes(f"{self.size}|{self.bands}|{self.zero_point}", self._table)
+        others = (self.science, self.pixel_scale, self.image_col, self.usual_zero_points)
+        parts = (self.size, self.bands, self.zero_point, *(others if any(others) else ()))
+        return Recipes("|".join(map(str, parts)), self._table)
+
+    def for_tiles(self) -> Self:
+        """These options, with the survey's usual size unless one was given."""
+        return self.model_copy(update={"size": self.size or self.usual_size})

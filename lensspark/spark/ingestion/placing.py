@@ -5,9 +5,9 @@ import pyarrow as pa
 
 from lensspark.errors import Status
 from lensspark.imaging.size import Size
-from lensspark.imaging.tile_index import TileIndex
+from lensspark.imaging.tile_index import TileIndex, choose_tiles
 from lensspark.imaging.tiles import Tile
-from lensspark.storage.recipes import Recipes
+from lensspark.storage.recipes import FILES_MASK, OVERLAP_RECIPE, Recipes
 from lensspark.storage.schemas import assemble
 
 PLACEMENT = pa.schema(
@@ -17,7 +17,7 @@ PLACEMENT = pa.schema(
         "padded": pa.bool_(),
         "file": pa.string(),
         "recipe": pa.int64(),
-        "_version": pa.string(),
+        OVERLAP_RECIPE: pa.int64(),
         "_piece": pa.int32(),
         "_tile": pa.int32(),
         "_share": pa.int32(),
@@ -43,12 +43,15 @@ class Placer:
         self._pieces, self._strips = pieces, strips
         self._heights = np.array([tile.shape[0] for tile in tiles])
         self._names = pa.array([tile.name for tile in tiles])
-        self._versions = pa.array([tile.version for tile in tiles])
-        self._recipes = pa.array([recipes.of(tile.name, tile.version) for tile in tiles])
+        self._recipes = np.array([recipes.of(tile.name, tile.files) for tile in tiles])
+        self._base_recipe = recipes.base
 
     def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         ra, dec = (batch[name].to_numpy(zero_copy_only=False) for name in ("ra", "dec"))
-        found = self._index.assign(ra, dec, self._size)
+        placements = list(self._index.placements(ra, dec, self._size))
+        found, overlap = choose_tiles(placements, len(batch)), np.full(len(ra), self._base_recipe)
+        for placement in placements:
+            overlap[placement.rows] ^= self._recipes[placement.tile] & FILES_MASK
         tile = pa.array(found.tile, mask=found.tile < 0)
         fault = pa.array(np.isfinite(ra + dec).astype(np.int8), mask=found.tile >= 0)
         strip = np.nan_to_num(found.y / self._heights[found.tile] * self._strips).astype(np.int32)
@@ -59,8 +62,8 @@ class Placer:
             "detail": pa.array(["it has no ra and dec", "its position is on no tile"]).take(fault),
             "padded": found.padded,
             "file": self._names.take(tile),
-            "recipe": self._recipes.take(tile),
-            "_version": self._versions.take(tile),
+            "recipe": pa.array(self._recipes).take(tile),
+            OVERLAP_RECIPE: overlap,
             "_piece": self._pieces[found.tile],
             "_tile": found.tile,
             "_share": share,

@@ -78,7 +78,6 @@ def plan_stamps(
         "id": [name for name, _ in stamps],
         "file": [group[0].path for _, group in stamps],
         "_files": [pickle.dumps(group) for _, group in stamps],
-        "_version": [[file.version for file in group] for _, group in stamps],
         "recipe": [recipe_of(group, recipes) for _, group in stamps],
         "_piece": pieces,
     }
@@ -111,7 +110,7 @@ def plan_stamps(
 
 
 def recipe_of(files: Sequence[File], recipes: Recipes) -> int:
-    return recipes.of(files[0].path, "|".join(file.version for file in files))
+    return recipes.of(files[0].path, files)
 
 
 def _sample_layouts(stamps: Sequence[Stamp], options: IngestOptions) -> list[Layout]:

@@ -41,8 +41,9 @@ def plan_tiles(
     piece_count = int(pieces[-1]) + 1
     schema, stated = cutout_schema(catalog.schema), stated_columns(catalog.schema, roles)
     rejected = None
+    cuts = options.cuts if isinstance(options.cuts, tuple) else [options.cuts]
     if options.cuts or options.where:
-        selected, rejected = select_where(catalog.frame(), options.cuts, options.where)
+        selected, rejected = select_where(catalog.frame(), *cuts, options.where)
         catalog = Stream.of(selected)
     placed = pa.schema([*catalog.schema, *PLACEMENT])
     tasks = count_tasks(sum(sizes) // piece_count)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 import pyarrow as pa
-from pyspark.sql import Column
 from pyspark.sql import functions as F
 
 from lensspark.errors import InputError
@@ -16,10 +15,9 @@ from lensspark.spark.outputs.base import Output
 from lensspark.spark.outputs.pending import Pending, find_pending, to_write
 from lensspark.spark.outputs.pieces import Piece
 from lensspark.spark.stream import Stream
-from lensspark.spark.tables import Table, quoted
+from lensspark.spark.tables import Table
 from lensspark.storage.pending import Action, Place, Rule
-from lensspark.storage.recipes import OPTIONS_SHIFT, ROW_RECIPE
-from lensspark.storage.schemas import CUTOUTS, IF_ABSENT, SCORES, widen
+from lensspark.storage.schemas import CUTOUTS, SCORES, STORED, widen
 
 
 def update_from_plan(
@@ -37,8 +35,7 @@ def update_from_plan(
     if output.stored is None and plan.pieces == 1:
         output.write([Piece([finish(plan.read(plan.objects, plan.schema))])])
         return
-    objects = plan.objects.withColumn(ROW_RECIPE, _row_recipe(plan))
-    stated = plan.stated
+    objects, stated = plan.objects, plan.stated
     if settings:
         schema, facts = CUTOUTS.append(INPUT.field("host_id")), ["label"]
         others = set(plan.schema.names) - set(schema.names)
@@ -62,17 +59,10 @@ def update_from_plan(
         ):
             _refuse_mixed_shapes(plan, output.stored, pending)
             _refuse_namesakes(pending, out)
-        flagged = schema.append(IF_ABSENT)
+        flagged = schema.append(STORED)
         output.write(
             pending.pieces(lambda rows: [finish(plan.read(to_write(rows).frame(), flagged))])
         )
-
-
-def _row_recipe(plan: Plan) -> Column:
-    names = sorted({name for name in plan.objects.columns if name[0] != "_"} - {"image", "recipe"})
-    row = F.to_json(F.struct(*map(quoted, names), "_version"))
-    hashed = F.xxhash64(row, F.lit(plan.recipes.options))
-    return F.shiftrightunsigned(hashed, 64 - OPTIONS_SHIFT) + plan.recipes.base
 
 
 def _refuse_mixed_shapes(plan: Plan, stored: Table, pending: Pending) -> None:

@@ -18,7 +18,7 @@ from lensspark.spark.stream import Stream
 from lensspark.spark.tables import find_table
 from lensspark.storage.commits import Conflict
 from lensspark.storage.pending import Action
-from lensspark.storage.schemas import IF_ABSENT
+from lensspark.storage.schemas import OUTCOME, STORED
 from lensspark.storage.snapshot import Notes, write_notes
 
 _NOTES = "spark.databricks.delta.commitInfo.userMetadata"
@@ -31,7 +31,7 @@ _CONFLICT = re.compile(
 # A new row is inserted, and the stored row that it replaces is deleted by its edit.
 _MERGE = """
     MERGE WITH SCHEMA EVOLUTION INTO {target} stored USING {{changes}} new
-    ON (new._action IS NOT NULL OR new._if_absent IS NULL) AND {same_key}
+    ON (new._action IS NOT NULL OR new._stored IS NULL) AND {same_key}
     WHEN MATCHED AND new._action IS NULL THEN UPDATE SET status = raise_error('{taken}')
     WHEN MATCHED AND new._action = '{amend}' THEN UPDATE SET {facts}
     WHEN MATCHED THEN DELETE
@@ -55,13 +55,11 @@ class MergingOutput(Output):
     def _staging(
         self, rows: Sequence[Stream], schema: pa.Schema
     ) -> Iterator[tuple[Staged, Commit]]:
-        flagged = schema.append(IF_ABSENT)
+        flagged = schema.append(STORED)
         rows = [each.select(flagged) for each in rows] or [Stream.of(flagged.empty_table())]
         with Stream.of(reduce(DataFrame.union, [each.frame() for each in rows])).kept() as kept:
             staged, frame = Staged(), kept.frame()
-            counted = {"id", "label", "status", "detail", "digest", IF_ABSENT.name} & {
-                *frame.columns
-            }
+            counted = {"id", "label", "detail", *OUTCOME.names, STORED.name} & {*frame.columns}
             for task in Stream.of(frame.select(*counted)).reduce(_count):
                 staged.add(task)
             if staged.spared:
@@ -82,7 +80,7 @@ class MergingOutput(Output):
         version = now.revision.version + 1 if now and now.revision.version is not None else 0
         with _conflicts(), _setting({_NOTES: write_notes(version, notes), _SKIPS_EMPTY: "false"}):
             if now is None:
-                writer = rows.drop(IF_ABSENT.name).write.format(self.format)
+                writer = rows.drop(STORED.name).write.format(self.format)
                 (writer.saveAsTable if self.location.is_name else writer.save)(self.location.uri)
                 return version
             changes = rows.withColumn("_action", F.lit(None).cast("string"))

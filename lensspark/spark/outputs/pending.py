@@ -16,7 +16,7 @@ from lensspark.spark.outputs.base import Output
 from lensspark.spark.outputs.pieces import Piece
 from lensspark.spark.stream import Stream, cogroup
 from lensspark.storage.pending import COMPARED, PIECE, Action, Place, Rule
-from lensspark.storage.schemas import IF_ABSENT, KEY, assemble
+from lensspark.storage.schemas import KEY, STORED, assemble
 from lensspark.storage.tally import Changes
 
 _TO_WRITE = (Action.ADD, Action.REPLACE)
@@ -79,7 +79,7 @@ class Pending:
 
     def _edits(self, number: int, is_last: bool) -> Stream:
         names = dict.fromkeys([*self._output.key, *self._rule.facts, "_action"])
-        schema = pa.schema([*map(self.rows.schema.field, names), IF_ABSENT, KEY])
+        schema = pa.schema([*map(self.rows.schema.field, names), STORED, KEY])
 
         def choose(rows: pa.RecordBatch) -> pa.RecordBatch:
             is_replaced = is_among(rows["_action"], [Action.REPLACE])
@@ -107,7 +107,7 @@ def find_pending(
         columns: Those that `output` has or is about to gain.
         mark: Changes offered and stored rows that share their keys, before the rule sees them.
     """
-    names = {*output.key, *rule.facts, *rule.settings, "file"} - {*COMPARED.names}
+    names = {*output.key, *rule.facts, *rule.settings, "file", "logit"} - {*COMPARED.names}
     compared = pa.schema([*COMPARED, *(each for each in columns if each.name in names)])
     stored = output.stored.stream(compared) if output.stored else Stream.of(compared.empty_table())
     stored = stored.where("model", [output.model]) if output.model else stored
@@ -149,7 +149,7 @@ def update_rows(output: Output, rows: Stream, rule: Rule) -> None:
             return
         numbered = rows.select(rows.schema.append(PIECE), _piece=0)
         with find_pending(numbered, output, rows.schema, rule) as pending:
-            schema = rows.schema.append(IF_ABSENT)
+            schema = rows.schema.append(STORED)
             output.write(pending.pieces(lambda decided: [to_write(decided).select(schema)]))
 
     output.retrying(update)

@@ -25,7 +25,7 @@ from lensspark.spark.scoring.sources import came_from, link_to
 from lensspark.spark.stream import LIGHT_EFFORT, Stream
 from lensspark.spark.tables import FileTable, Table
 from lensspark.storage.pending import PIECE, Action, Rule
-from lensspark.storage.schemas import FILE, IF_ABSENT, SCORES, cutout_columns
+from lensspark.storage.schemas import FILE, SCORES, STORED, cutout_columns
 from lensspark.storage.snapshot import Notes
 from lensspark.storage.tally import Tally
 from lensspark.storage.writing import is_sealed
@@ -143,10 +143,10 @@ class Rescoring:
             return [self._score(part.stream(INPUT, self._effort))]
         rows, streams = to_write(decided), []
         if count := sum(n for (_, _, status), n in due.items() if status == Status.OK):
-            usable = rows.where("status", [Status.OK]).select(_OFFERED.append(IF_ABSENT))
-            streams.append(part.take(usable, count, INPUT.append(IF_ABSENT), self._effort))
+            usable = rows.where("status", [Status.OK]).select(_OFFERED.append(STORED))
+            streams.append(part.take(usable, count, INPUT.append(STORED), self._effort))
         if faults := {status for _, _, status in due} - {Status.OK}:
-            streams.append(rows.where("status", faults).select(INPUT.append(IF_ABSENT)))
+            streams.append(rows.where("status", faults).select(INPUT.append(STORED)))
         return list(map(self._score, streams))
 
     def _score(self, cutouts: Stream) -> Stream:
