@@ -26,6 +26,10 @@ class Status(StrEnum):
     NO_SCORE = "no_score"
 
 
+# A model may need only the bands, or the middle, that a stamp with low coverage has.
+WITH_PIXELS = (Status.OK, Status.LOW_COVERAGE)
+
+
 class Unusable(InputError):
     """Pixels that cannot be used. A run records the status and goes on with the other objects."""
 

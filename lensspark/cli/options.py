@@ -38,7 +38,7 @@ ZeroPoint = Annotated[
 RaCol = Annotated[Text, Option(metavar="COLUMN", help="The column of right ascensions.")]
 DecCol = Annotated[Text, Option(metavar="COLUMN", help="The column of declinations.")]
 KeepCols = Annotated[
-    Text, Option(metavar="mag,z", help="Of the catalogue's other columns, keep only these.")
+    Text, Option(metavar="mag,'flux_*'|none", help="Of the catalogue's other columns, store these.")
 ]
 IdCol = Annotated[Text, Option(metavar="COLUMN", help="The column of ids.")]
 LabelCol = Annotated[Text, Option(metavar="COLUMN", help="The column of labels or grades.")]

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lensspark.errors import Status
+from lensspark.errors import WITH_PIXELS, Status
 from lensspark.models.base import GPU_BATCHES_IN_FLIGHT, Model, sigmoid
 from lensspark.models.measuring import measure
 from lensspark.models.store import Parcel
@@ -76,8 +76,8 @@ class Scorer:
         batch = assemble(pa.schema([*INPUT, *passed_on]), batch)
         measured = measure(model, batch["image"], self.rotations, self.embeds)
         status, detail = batch["status"], batch["detail"]
-        is_ok = pc.equal(status, Status.OK.value)
-        if measured.faults or is_ok.false_count:
+        is_ok = pc.is_in(status, pa.array(WITH_PIXELS))
+        if measured.faults or pc.equal(status, Status.OK.value).false_count:
             status = pc.if_else(is_ok, measured.fault_column("status", Status.OK), status)
             detail = pc.if_else(is_ok, measured.fault_column("detail", None), detail)
             measured.logit[~is_ok.to_numpy(zero_copy_only=False)] = np.nan

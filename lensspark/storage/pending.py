@@ -13,14 +13,14 @@ from numpy.typing import NDArray
 
 from lensspark.batches import Lookup, is_among, with_columns
 from lensspark.catalog.matching import ANOTHER_OBJECT_ARCSEC, lie_apart
-from lensspark.errors import Status
+from lensspark.errors import WITH_PIXELS, Status
 from lensspark.storage import recipes
 from lensspark.storage.schemas import KEY, OUTCOME, STORED, assemble, cutout_columns
 
 Mask = NDArray[np.bool_]
 
 # Any other status says only that the pixels could not be had.
-JUDGED = (Status.OK, Status.BLANK, Status.WRONG_SHAPE, Status.WRONG_SCALE)
+JUDGED = (*WITH_PIXELS, Status.BLANK, Status.WRONG_SHAPE, Status.WRONG_SCALE)
 _ROUNDING_ARCSEC = 0.01  # A catalogue that is saved again changes its last digits.
 _LOGIT_ROUNDING = 1e-4  # Another processor sums in another order.
 COMPARED = cutout_columns("id", "ra", "dec", "status", "bad_pixels", "padded", "digest", "recipe")
@@ -97,7 +97,7 @@ class Rule:
             Action.ADD,
         )
         may_fail = (
-            pairs.is_valued & (pairs.copies == 1) & is_among(new["status"], (None, Status.OK))
+            pairs.is_valued & (pairs.copies == 1) & is_among(new["status"], (None, *WITH_PIXELS))
         )
         decided = {
             **facts,
@@ -139,7 +139,7 @@ class Rule:
         new, old = pairs.new, pairs.old
         has_same_status = _equal(new["status"], old["status"])
         is_unread = np.asarray(new["status"].is_null())
-        has_digest = np.asarray(new["digest"].is_valid()) & is_among(new["status"], [Status.OK])
+        has_digest = np.asarray(new["digest"].is_valid()) & is_among(new["status"], WITH_PIXELS)
         is_whole = is_among(old["status"], [Status.OK]) & is_among(old["bad_pixels"], [0.0])
         is_cut = recipes.match(new, old, is_whole) & ~is_among(old["status"], [Status.UNREADABLE])
         # A run that is given only this month's tiles must not trade a whole stamp for a padded one.

@@ -175,7 +175,12 @@ def _score_images(
     from lensspark.spark.ingestion.sources import make_plan
     from lensspark.spark.ingestion.updating import update_from_plan
 
-    plan = make_plan(sources, catalog, IngestOptions.resolve(options, output.location.text), piece)
+    plan = make_plan(
+        sources,
+        catalog,
+        IngestOptions.resolve(options | {"keep_cols": "none"}, output.location.text),
+        piece,
+    )
     origin = ", ".join(map(str, sources))
     check_fit(model, plan.layouts, origin)
     scorer, output.model = (

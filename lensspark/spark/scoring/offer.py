@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lensspark.batches import Lookup, is_among, with_columns
-from lensspark.errors import Status
+from lensspark.errors import WITH_PIXELS, Status
 from lensspark.storage.pending import has_value
 from lensspark.storage.schemas import KEY, with_key
 
@@ -40,7 +40,7 @@ class Offer:
         is_own = is_among(old["_is_own"], [True])
         has_moved = is_own & ~is_among(old["source_link"], [None, self.link])
 
-        is_usable = is_among(new["status"], [Status.OK])
+        is_usable = is_among(new["status"], WITH_PIXELS)
         is_blank = is_usable & np.asarray(new["id"].is_null())
         is_repeated = is_usable & (Lookup(new, KEY.name).copies(is_usable) > 1)
         status, detail = new["status"], new["detail"]

@@ -13,7 +13,7 @@ from itertools import groupby
 import pyarrow as pa
 
 from lensspark.batches import Lookup
-from lensspark.errors import Status
+from lensspark.errors import WITH_PIXELS, Status
 from lensspark.models.scoring import INPUT, Scorer
 from lensspark.spark.ingestion.plan import number_pieces
 from lensspark.spark.outputs.base import Output
@@ -142,10 +142,10 @@ class Rescoring:
         if not is_flagged and all(act == Action.ADD for path, act, _ in counts if path in paths):
             return [self._score(part.stream(INPUT, self._effort))]
         rows, streams = to_write(decided), []
-        if count := sum(n for (_, _, status), n in due.items() if status == Status.OK):
-            usable = rows.where("status", [Status.OK]).select(_OFFERED.append(STORED))
+        if count := sum(n for (_, _, status), n in due.items() if status in WITH_PIXELS):
+            usable = rows.where("status", WITH_PIXELS).select(_OFFERED.append(STORED))
             streams.append(part.take(usable, count, INPUT.append(STORED), self._effort))
-        if faults := {status for _, _, status in due} - {Status.OK}:
+        if faults := {status for _, _, status in due} - {*WITH_PIXELS}:
             streams.append(rows.where("status", faults).select(INPUT.append(STORED)))
         return list(map(self._score, streams))
 

@@ -12,7 +12,7 @@ from pyspark.sql.pandas.types import from_arrow_schema
 
 from lensspark import stores
 from lensspark.batches import Batches, Lookup, is_among
-from lensspark.errors import Status, UnreadableFile
+from lensspark.errors import WITH_PIXELS, UnreadableFile
 from lensspark.files import File
 from lensspark.overlap import map_ahead
 from lensspark.spark.locations import locate
@@ -78,7 +78,7 @@ class FileTable(Table):
         def read(file: File, keys: pa.Table) -> Batches:
             wanted = Lookup(keys.drop_columns("digest"))
             for rows in read_spans([Span(file)], schema, wanted):
-                usable = rows.filter(is_among(rows["status"], [Status.OK]))
+                usable = rows.filter(is_among(rows["status"], WITH_PIXELS))
                 yield assemble(schema, wanted.join(usable))
 
         return self.by_file(keys, read, schema, min(self.nbytes, count * BATCH_BYTES) * effort)

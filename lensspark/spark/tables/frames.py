@@ -16,7 +16,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 from pyspark.sql.types import StructType
 
 from lensspark.batches import Lookup
-from lensspark.errors import Status
+from lensspark.errors import WITH_PIXELS, Status
 from lensspark.imaging.arrow import IMAGE, LAYOUT
 from lensspark.spark.locations import Location
 from lensspark.spark.session import get_session
@@ -65,7 +65,7 @@ class FrameTable(Table):
 
     def take(self, keys: Stream, count: int, schema: pa.Schema, effort: float = 1) -> Stream:
         rows = self._select(cutout_columns("id", "status", "image", "digest"))
-        rows = rows.where(F.col("status") == Status.OK.value).drop("status")
+        rows = rows.where(F.col("status").isin(*map(str, WITH_PIXELS))).drop("status")
         listed = keys.frame().drop("digest")
         listed = F.broadcast(listed) if count <= _BROADCAST_ROWS else listed
         return _stream(rows.join(listed, "id"), schema)
