@@ -5,6 +5,7 @@ Errors name the value and the remedy; the caller adds the file and the column.
 
 import warnings
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -13,12 +14,14 @@ import pyarrow.compute as pc
 from lensspark.catalog.values import numbers, refuse, trimmed, with_decimal_points
 from lensspark.errors import InputError
 
+_DMS = ("d:m:s", "dms", "dd:mm:ss")
 DEGREES_PER = {
-    **dict.fromkeys(["deg", "degree", "degrees", "°", "d:m:s", "dms", "h:m:s", "hms"], 1.0),
+    **dict.fromkeys(["deg", "degree", "degrees", "°"], 1.0),
+    **dict.fromkeys(["h:m:s", "hms", "hh:mm:ss", *_DMS], 1.0),
     **dict.fromkeys(["rad", "radian", "radians"], 180 / np.pi),
     **dict.fromkeys(["h", "hr", "hrs", "hour", "hours", "hourangle"], 15.0),
-    **dict.fromkeys(["arcmin", "arcminute", "arcminutes"], 1 / 60),
-    **dict.fromkeys(["arcsec", "arcsecond", "arcseconds"], 1 / 3600),
+    **dict.fromkeys(["arcmin", "arcminute", "arcminutes", "'"], 1 / 60),
+    **dict.fromkeys(["arcsec", "arcsecond", "arcseconds", "''"], 1 / 3600),
     "mas": 1 / 3_600_000,
 }
 # A negative right ascension is not wrapped: -99 is more often a mark for a missing one.
@@ -29,18 +32,18 @@ _SEXAGESIMAL = r"^[+-]?\d+(\s*[:hd°]|\s+\d)"
 def degrees(column: pa.Array, axis: str, remarks: Sequence[str]) -> pa.Array:
     """The `axis` ("ra" or "dec") in degrees. Its unit is the first of `remarks` that is one."""
     remarks = [remark.strip(' "').lower() for remark in remarks]
-    if any("1950" in remark for remark in remarks):
-        raise InputError("it is for the equinox B1950; convert the positions to J2000 or ICRS")
     unit = next((remark for remark in remarks if remark in DEGREES_PER), "deg")
-    sexagesimal = None
-    if pa.types.is_string(column.type):
+    sexagesimal, plain = None, column
+    with suppress(pa.ArrowInvalid):  # Most are plain numbers, which need no patterns.
+        plain = pc.cast(column, pa.float64(), safe=False)
+    if pa.types.is_string(plain.type):
         text = with_decimal_points(trimmed(column))
         is_sexagesimal = pc.fill_null(pc.match_substring_regex(text, _SEXAGESIMAL), False)
-        is_in_hours = axis == "ra" and unit not in ("d:m:s", "dms")
+        is_in_hours = axis == "ra" and unit not in _DMS
         sexagesimal = [_parse(one, is_in_hours) for one in text.filter(is_sexagesimal).to_pylist()]
         angles = numbers(pc.if_else(is_sexagesimal, None, column))
     else:
-        angles = numbers(column)
+        angles = numbers(plain)
     angles = pc.multiply(angles, DEGREES_PER[unit])
     if sexagesimal:
         angles = pc.replace_with_mask(angles, is_sexagesimal, pa.array(sexagesimal))

@@ -91,7 +91,7 @@ def read_roles(batch: pa.RecordBatch, roles: Roles, origin: str) -> list[pa.Arra
                 columns[role] = _read_role(role, batch.select(parts_of(name, batch.schema.names)))
         except (InputError, pa.ArrowException) as error:
             raise InputError(f"{origin}, column {name!r}: {error}") from None
-    if "id" not in roles and "ra" in roles:
+    if "id" not in roles and roles.keys() >= {"ra", "dec"}:
         columns["id"] = values.position_ids(columns["ra"], columns["dec"])
     return list(columns.values())
 
@@ -102,18 +102,21 @@ def _read_role(role: str, parts: pa.RecordBatch) -> pa.Array:
     columns = [storable(part) for part in parts.columns]
     if role == "group":
         return _joined([values.trimmed(pc.cast(part, pa.string())) for part in columns])
-    if role in ("ra", "dec") and len(columns) > 1:
-        return angles.from_parts(columns, role)
+    if role in ("ra", "dec"):
+        return _read_angle(role, columns, parts.schema.field(0))
     if len(columns) > 1:
         raise InputError(f"the {role} must be one column")
-    if role == "label":
-        return values.labels(columns[0])
-    if role == "score":
-        return values.numbers(columns[0])
-    field = parts.schema.field(0)
+    return values.labels(columns[0]) if role == "label" else values.numbers(columns[0])
+
+
+def _read_angle(axis: str, columns: list[pa.Array], field: pa.Field) -> pa.Array:
     stated = (field.metadata or {}).get(b"unit", b"").decode()
+    if "1950" in field.name + stated:
+        raise InputError("it is for the equinox B1950; convert the positions to J2000 or ICRS")
+    if columns[1:]:
+        return angles.from_parts(columns, axis)
     in_name = [*UNIT_IN_NAME.findall(field.name), *re.findall(r"(?i)(rad|hours)$", field.name)]
-    return angles.degrees(columns[0], role, [*in_name, stated])
+    return angles.degrees(columns[0], axis, [*in_name, stated])
 
 
 def _joined(parts: list[pa.Array]) -> pa.Array:
@@ -124,8 +127,6 @@ def _is_segment_number(batch: pa.RecordBatch, roles: Roles) -> bool:
     """Whether `label` is photutils's: it counts objects from 1, and nothing else names them."""
     if roles["label"] != "label" or roles.get("id", "label") != "label":
         return False
-    column = batch["label"]
-    if not pa.types.is_integer(column.type) or column.null_count or not len(column):
-        return False
-    least, most = pc.min_max(column).as_py().values()
-    return bool(least >= 1 and most > 1 and len(pc.unique(column)) == len(column))
+    text = pc.cast(batch["label"], pa.string())
+    counts = pc.unique(text.filter(pc.match_substring_regex(text, r"^[1-9]\d*$")))
+    return len(counts) == len(text) and counts[:2].to_pylist() != ["1"]

@@ -32,15 +32,6 @@ def read(*sources, **options):
     return pa.Table.from_batches(batches, catalog.schema).to_pydict()
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(content, name="cat.csv"):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return tmp_path / name
-
-    return save
-
-
 SAVED_AS = {
     "plain": PLAIN,
     "tabs": PLAIN.replace(",", "\t"),
@@ -56,6 +47,8 @@ SAVED_AS = {
     "title": "Candidates, by RA\n\n" + PLAIN,
     "padded title": "Candidates,,,,\n,,,,\n" + PLAIN,
     "comments": "# made today, by hand\n# " + PLAIN + "# the end\n",
+    "row of units": PLAIN.replace("\n", "\n,[deg],[deg],,mag\n", 1),
+    "title of known words": "ra dec id label name of lenses\n" + PLAIN,
     "spaces": PLAIN.replace(",", " , "),
     "missing marks": PLAIN.replace("0,\n", "0,NaN\n"),
     "sexagesimal": PLAIN.replace("10.5,-2.25", "00:42:00,-02:15:00"),
@@ -70,16 +63,20 @@ def test_text_as_people_save_it(saved, form):
 @pytest.mark.parametrize(
     "text",
     [
-        'id,flux,count\na,"1,234.5","1,200"\nb,-0.125,15\n',
-        "id;flux;count\na;1.234,5;1.200\nb;-0,125;15\n",
-        "id;flux;count\na;1\u00a0234,5;1\u00a0200\nb;\u22120,125;15\n",
-        "id;flux;count\na;1'234.5;1'200\nb;-0.125;15\n",
-        'id,flux,count\na,"1234,5",1200\nb,"-0,125",15\n',
+        'id,flux\na,"1,234.5"\nb,-0.125\n',
+        'id,flux\na,"21,500"\n',
+        "id\tflux\na\t21,500\n",
+        "id;flux\na;1.234,5\nb;-0,125\n",
+        "id;flux\na;1\u00a0234,5\nb;\u22120,125\n",
+        "id;flux\na;1'234.5\n",
+        "id;flux;z\na;1.200;0,5\n",
+        "id;flux;z\na;1,200;0.5\n",
     ],
 )
-def test_thousands_separators(saved, text):
-    rows = read(saved(text))
-    assert (rows["flux"], repr(rows["count"])) == ([1234.5, -0.125], "[1200, 15]")
+def test_what_may_be_thousands_is_refused_unless_left_out(saved, text):
+    with pytest.raises(InputError, match=r"cat\.csv, column 'flux': .* thousands separator"):
+        read(saved(text))
+    assert read(saved(text), only=["z"])["id"][0] == "a"
 
 
 @pytest.mark.parametrize(
@@ -89,7 +86,9 @@ def test_thousands_separators(saved, text):
         ("id;mag\na;21,500\n", 21.5),
         ("id;ra;mag\na;10.25;21.500\n", 21.5),
         ("id;ra;mag\na;10,25;21,500\n", 21.5),
-        ('id,mag\na,"21,500"\n', "21,500"),
+        ("id\tmag\tflags\na\t21.345\t1,2\n", 21.345),
+        ("id\tra\tmag\na\t10,25\t21,345\n", 21.345),
+        ("id;z;mag\na;0,5;21.25\n", 21.25),
         ('id,refs,mag\na,"3,4",21.500\n', 21.5),
         ("id;mag\na;20.5\nb;1,5\n", "20.5"),
         ('id,ra,mag\na,10.25,"3,4"\n', "3,4"),
@@ -105,7 +104,7 @@ def test_text_beyond_the_limits_is_refused(saved):
     assert len(read(saved("id" + ",x" * 1999 + "\n" + ("a" + ",1" * 1999 + "\n") * 3))) == 2004
     with pytest.raises(InputError, match="line 1 is longer than the limit"):
         read(saved("x" * 3_000_000))
-    with pytest.raises(InputError, match=r"cat\.csv cannot be read.*Line: 3.*2 MB"):
+    with pytest.raises(InputError, match=r"cat\.csv: line 3 is longer than the limit"):
         read(saved("id,note\n1,a\n2," + "x" * 20_000_000))
 
 
@@ -157,7 +156,7 @@ def test_rows_beyond_the_sample_are_kept_or_named(saved):
     ("content", "name", "message"),
     [
         ("id,ra,dec\n1,2,3\n4,5,6,7\n", "cat.csv", "4,5,6,7"),
-        ("id,ra,dec\n1,2,3\n4,5\n6,7,8\n", "cat.csv", "'4,5' has 2 of the header's 3 cells"),
+        ("id,ra,dec\n1,2,3\n4,5\n6,7,8\n", "cat.csv", "line 3: '4,5' has 2 cells"),
         ('id,note\n1,"open\n2,b\n3,c\n', "cat.csv", "quote"),
         ('id,note\n1,a\n"2,b\n3,c\n', "cat.csv", "quote"),
         ('id\n1\n"2\n3\n', "cat.csv", "quote"),
@@ -166,9 +165,9 @@ def test_rows_beyond_the_sample_are_kept_or_named(saved):
         ("\n\n", "cat.csv", "header"),
         ("id\nMüller\n".encode("latin-1"), "cat.csv", "UTF-8"),
         (gzip.compress(PLAIN.encode())[:-20], "cat.csv.gz", "cannot be read"),
-        (PLAIN, "cat.fits", "cannot be read"),
+        ("SIMPLE  = but no more", "cat.fits", "cannot be read"),
         (PLAIN, "cat.parquet", "cannot be read"),
-        (PLAIN, "cat.xlsx", "save it as CSV"),
+        (b"PK\3\4\x14\0", "cat.xlsx", "is a spreadsheet.*save it as CSV"),
     ],
 )
 def test_bad_files_are_named(saved, content, name, message):

@@ -1,22 +1,23 @@
 """The text of CSV cells: its type when read, and its safety in a spreadsheet when written."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lensspark.catalog.values import NUMBER, numbers, trimmed, with_decimal_points
+from lensspark.catalog.values import NUMBER, numbers, trimmed
 from lensspark.errors import InputError
 
 # Apostrophes already there count too, so that removing one always gives back the original.
 _FORMULA = r"'*[=+@\t\r-]"
 _SPACERS = " '\u00a0\u202f\u2019"
-# By decimal mark: what may part the thousands, and a number whose thousands are parted.
-_SEPARATOR = {".": f"[,{_SPACERS}]", ",": f"[.{_SPACERS}]"}
+# By decimal mark: a number whose thousands are parted, or seem to be.
 _GROUPED = {
-    mark: rf"^[+−-]?[1-9]\d?\d?({separator}\d\d\d)+([{mark}]\d+)?$"
-    for mark, separator in _SEPARATOR.items()
+    mark: rf"^[+−-]?[1-9]\d?\d?([{other}{_SPACERS}]\d\d\d)+([{mark}]\d+)?$"
+    for mark, other in (".,", ",.")
 }
+_DECIMAL = {mark: rf"^[+−-]?\d*[{mark}]\d+([eE][+-]?\d+)?$" for mark in ".,"}
 
 
 def disarm(text: pa.Array) -> pa.Array:
@@ -30,82 +31,82 @@ def rearm(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, f"^'({_FORMULA})", r"\1")
 
 
-def fields_of(names: Sequence[str], samples: Sequence[pa.Array], delimiter: str) -> list[pa.Field]:
-    """For each column, the type that holds its cells exactly, and its decimal mark.
+def decimal_mark(positions: Sequence[pa.Array], columns: Sequence[pa.Array], delimiter: str) -> str:
+    """A comma where the positions have one, or where semicolons part cells and no point is decimal.
 
-    The sniffer's types would round long integers, and know no decimal commas or thousands.
+    Positions are sure evidence, since they have no thousands.
     """
-    columns = [trimmed(pc.unique(sample)).drop_null() for sample in samples]
-    fitting = [[mark for mark in ".," if _fits(cells, mark)] for cells in columns]
-    shown = {marks[0] for marks in fitting if len(marks) == 1}
-    fields = []
-    for name, cells, marks in zip(names, columns, fitting, strict=True):
-        mark = _decimal_mark(cells, marks, shown, delimiter)
-        kind = _type_of(_ungrouped(cells, mark)) if mark else pa.string()
-        fields.append(pa.field(name, kind, metadata={"decimal": mark}))
-    return fields
+    for mark in ",.":
+        if any(pc.match_substring(cells, mark).true_count for cells in positions):
+            return mark
+    if delimiter != ";":
+        return "."
+
+    def count(cells: pa.Array, pattern: str) -> int:
+        return int(pc.match_substring_regex(cells, pattern).true_count)
+
+    has_commas = any(count(cells, _DECIMAL[","]) for cells in columns)
+    has_points = any(count(c, _DECIMAL["."]) > count(c, _GROUPED[","]) for c in columns)
+    return "," if has_commas and not has_points else "."
 
 
-def _decimal_mark(cells: pa.Array, fitting: list[str], shown: set[str], delimiter: str) -> str:
-    """The mark of a column that `fitting` can read, in a file that uses `shown`; "" for text.
-
-    1,200 and 1.200 could each be either kind of number, so the file's other columns decide.
-    """
-    if not pc.match_substring(cells, ",").true_count:
-        return "," if "," in fitting and shown == {","} and delimiter != "," else "."
-    if len(fitting) == 2:
-        return min(shown) if len(shown) == 1 else "," if delimiter == ";" else ""
-    is_list = fitting != ["."] and delimiter == "," and "." in shown
-    return "" if is_list else min(fitting, default="")
+def field_of(name: str, sample: pa.Array, mark: str) -> pa.Field:
+    """The type that holds a column's cells exactly, in a file whose decimal mark is `mark`."""
+    cells = trimmed(sample).drop_null()
+    plain = NUMBER.replace(r"\.", f"[{mark}]").replace("^[+-]", "^[+−-]")
+    if not len(cells) or _all_match(cells, plain):
+        return pa.field(name, _type_of(cells), metadata={"decimal": mark})
+    if _all_match(cells, f"{plain}|{_GROUPED[mark]}"):
+        doubtful = cells.filter(pc.match_substring_regex(cells, _GROUPED[mark]))[0].as_py()
+        return pa.field(name, pa.string(), metadata={"doubtful": doubtful})
+    if mark == ",":
+        return field_of(name, sample, ".")
+    return pa.field(name, pa.bool_() if _all_match(cells, "^(?i:true|false)$") else pa.string())
 
 
 def parse(text: pa.Array, field: pa.Field, origin: str) -> pa.Array:
-    """The cells of one of `fields_of`, in its type, or as text if its first rows were all blank."""
+    """The cells of a `field_of`, in its type, or as text if its first rows were all blank."""
+    remarks = field.metadata or {}
+    if b"doubtful" in remarks:
+        raise InputError(
+            f"{origin}, column {field.name!r}: {remarks[b'doubtful'].decode()!r} may have a "
+            "thousands separator; save numbers without them and with one kind of decimal mark, "
+            "or leave the column out"
+        )
+    if field.type in (pa.string(), pa.null()):
+        return rearm(text if b"verbatim" in remarks else trimmed(text))
+    mark = remarks.get(b"decimal", b".").decode()
+    if (field.type, mark) == (pa.float64(), "."):
+        with suppress(pa.ArrowInvalid):  # Most have no blanks or spaces to look for.
+            return numbers(pc.cast(text, field.type))
     try:
-        text = trimmed(text)
-        if field.type in (pa.float64(), pa.int64()):
-            text = _ungrouped(text, field.metadata[b"decimal"].decode())
-            return numbers(text) if field.type == pa.float64() else _integers(text)
-        if field.type == pa.bool_():
-            return pc.cast(text, pa.bool_())
-    except (InputError, pa.ArrowInvalid) as error:
+        return _cast(trimmed(text), field.type, mark)
+    except pa.ArrowInvalid as error:
         raise InputError(
             f"{origin}, column {field.name!r}: the first rows hold {field.type} "
             f"values, but a later one does not ({error}); correct it, or use FITS or Parquet"
         ) from None
-    return rearm(text)
 
 
 def _type_of(cells: pa.Array) -> pa.DataType:
     if not len(cells):
         return pa.null()
-    if _all_match(cells, r"^(?i:true|false)$"):
-        return pa.bool_()
-    if _all_match(cells, r"^[+−-]?\d+$"):
-        # Leading zeros, or more digits than an integer holds, are those of a name.
-        try:
-            _integers(cells)
-        except pa.ArrowInvalid:
-            return pa.string()
-        return pa.int64() if _all_match(cells, r"^[+−-]?(0|[1-9]\d*)$") else pa.string()
-    return pa.float64() if _all_match(with_decimal_points(cells), NUMBER) else pa.string()
+    if not _all_match(cells, r"^[+−-]?\d+$"):
+        return pa.float64()
+    # Leading zeros, or more digits than an integer holds, are those of a name.
+    try:
+        _cast(cells, pa.int64(), ".")
+    except pa.ArrowInvalid:
+        return pa.string()
+    return pa.int64() if _all_match(cells, r"^[+−-]?(0|[1-9]\d*)$") else pa.string()
 
 
-def _fits(cells: pa.Array, mark: str) -> bool:
-    """Whether all of `cells` are numbers, if `mark` is the decimal mark."""
-    plain = NUMBER.replace(r"\.", f"[{mark}]").replace("^[+-]", "^[+−-]")
-    return not len(cells) or _all_match(cells, f"{plain}|{_GROUPED[mark]}")
-
-
-def _ungrouped(text: pa.Array, mark: str) -> pa.Array:
-    is_grouped = pc.match_substring_regex(text, _GROUPED[mark])
-    if not is_grouped.true_count:
-        return text
-    return pc.if_else(is_grouped, pc.replace_substring_regex(text, _SEPARATOR[mark], ""), text)
-
-
-def _integers(text: pa.Array) -> pa.Array:
-    return pc.cast(pc.utf8_ltrim(pc.replace_substring(text, "−", "-"), "+"), pa.int64())
+def _cast(text: pa.Array, kind: pa.DataType, mark: str) -> pa.Array:
+    if mark == ",":  # A point is then no part of a number.
+        text = pc.replace_substring(pc.replace_substring(text, ".", "·"), ",", ".")
+    with suppress(pa.ArrowInvalid):
+        return pc.cast(text, kind)
+    return pc.cast(pc.utf8_ltrim(pc.replace_substring(text, "−", "-"), "+"), kind)
 
 
 def _all_match(text: pa.Array, pattern: str) -> bool:

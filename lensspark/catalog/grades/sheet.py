@@ -1,24 +1,22 @@
 """A grade file's cells, exactly as written, each row with its line.
 
-The catalogue readers would not do: they know no line numbers, and would turn the note "007" into 7
-and the note "none" into a blank.
+They are given no types, which would turn the note "007" into 7 and the note "none" into a blank.
 """
 
-import csv
-import io
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import Self, TypeVar
 
 import pyarrow as pa
 
 from lensspark.catalog.formats.cells import rearm
-from lensspark.catalog.formats.table import open_unzipped
+from lensspark.catalog.formats.opening import find_opener, naming, open_table
+from lensspark.catalog.formats.text import open_text, read_header
 from lensspark.catalog.roles import Given, count_roles
+from lensspark.catalog.storable import storable_type
 from lensspark.errors import InputError
-from lensspark.files import File, is_transient
+from lensspark.files import File
 
 T = TypeVar("T")
 
@@ -33,7 +31,6 @@ _SPELLINGS = {
     "subject_data": "subjectdata",
     "workflow": "workflowid",
 }
-_HEADER_WITHIN_LINES = 100
 _FAULTS_NAMED = 10
 
 
@@ -94,64 +91,44 @@ def find_column(names: Sequence[str], role: str) -> str | None:
 
 
 def read_sheet(file: File, given: Given) -> Sheet:
-    """A CSV or TSV file. Rows with too few or too many cells become faults."""
-    try:
-        with open_unzipped(file) as stream:
-            text = stream.read().decode("utf-8-sig")
-    except (UnicodeError, OSError, EOFError) as error:
-        if is_transient(error):
-            raise
-        raise InputError(f"{file.path} cannot be read ({error}); save it as UTF-8 CSV") from None
-    above, delimiter = _find_header(text, given, file)
-    records = _records(text, above, delimiter, file)
-    names = [name.strip() for name in next(records)[1]]
-    # Editors drop the blanks that end a row, so a row may lack a last cell that holds no vote.
-    optional = ("", find_column(names, "note"))
-    needed = max(place for place, name in enumerate(names) if name not in optional) + 1
-    kept, faults = {}, {}
-    for line, cells in records:
-        is_short = len(cells) < needed
-        if not "".join(cells).strip() or (is_short and cells[0].startswith("#")):
-            continue
-        if is_short or "".join(cells[len(names) :]).strip():
-            faults[line] = (
-                f"{delimiter.join(cells)[:80]!r} has {len(cells)} cells, and the header "
-                f"{len(names)}; complete it, or quote text that holds {delimiter!r}"
-            )
-        else:
-            kept[line] = cells + [""] * (len(names) - len(cells))
-    columns = [[cells[place] for cells in kept.values()] for place in range(len(names))]
-    rows = pa.table([rearm(pa.array(column, pa.string())) for column in columns], names)
-    return Sheet(file.path, rows, list(kept), faults=faults)
+    """A file in any format that a catalogue can have."""
+    with naming(file):
+        if find_opener(file) is open_text:
+            return _read_text(file, given)
+        schema, pieces = open_table(file, given)
+        flat = [place for place, kind in enumerate(schema.types) if not pa.types.is_nested(kind)]
+        schema = pa.schema(
+            each.with_type(storable_type(each.type)) for each in map(schema.field, flat)
+        )
+        batches = [batch.cast(schema) for piece in pieces for batch in piece.read(flat)]
+        return Sheet.of_table(pa.Table.from_batches(batches, schema), file.path)
 
 
-def _find_header(text: str, given: Given, file: File) -> tuple[int, str]:
-    """The lines above the one that names the most known columns, and its delimiter."""
-    best = (0, 0, "")
-    for above, line in enumerate(islice(io.StringIO(text, newline=""), _HEADER_WITHIN_LINES)):
-        for delimiter in ",;\t|":
-            names = next(csv.reader([line[:10_000]], delimiter=delimiter))[:500]
-            known = count_roles(names, given) + sum(bool(find_column(names, r)) for r in _SPELLINGS)
-            if known > best[0]:
-                best = (known, above, delimiter)
-    if not best[0]:
+def _read_text(file: File, given: Given) -> Sheet:
+    """Rows with too few or too many cells become faults."""
+
+    def count_known(names: list[str]) -> int:
+        return count_roles(names, given) + sum(bool(find_column(names, r)) for r in _SPELLINGS)
+
+    header, layout = read_header(file, count_known)
+    names = header.names
+    if not count_known(names):
         raise InputError(
             f"{file.path} has no header; its first line must name `id`, or `ra` and `dec`, and "
             "`grade`, parted by commas, semicolons or tabs"
         )
-    return best[1:]
-
-
-def _records(text: str, above: int, delimiter: str, file: File) -> Iterator[tuple[int, list[str]]]:
-    csv.field_size_limit(2**31 - 1)  # a volunteer's drawing can pass the default
-    lines = islice(io.StringIO(text, newline=""), above, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = above + 1
-    try:
-        for cells in reader:
-            yield line, cells
-            line = above + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{file.path}, line {line}: {error}; close its quotes, and double those within text"
-        ) from None
+    # Editors drop the blanks that end a row, so a row may lack a last cell that holds no vote.
+    optional = ("", find_column(names, "note"))
+    needed = max((at for at, name in enumerate(names) if name not in optional), default=0) + 1
+    kept, faults = {}, {}
+    for line, cells in layout.records(file):
+        is_short = len(cells) < needed
+        if is_short and layout.is_comment(cells, len(names)):
+            continue
+        if is_short or "".join(cells[len(names) :]).strip():
+            faults[line] = layout.describe_ragged(cells, len(names))
+        else:
+            kept[line] = cells + [""] * (len(names) - len(cells))
+    columns = [[cells[place] for cells in kept.values()] for place in range(len(names))]
+    rows = pa.table([rearm(pa.array(column, pa.string())) for column in columns], schema=header)
+    return Sheet(file.path, rows, list(kept), faults=faults)

@@ -15,6 +15,7 @@ from lensspark.catalog.consensus import Chosen
 from lensspark.catalog.grades import words
 from lensspark.catalog.grades.sheet import Sheet
 from lensspark.catalog.grades.zooniverse import flatten_export, is_export
+from lensspark.catalog.roles import ask_for_positions, role_columns
 from lensspark.catalog.values import position_ids
 from lensspark.console import note
 from lensspark.errors import InputError
@@ -93,11 +94,15 @@ def _read_places(
     if "id" not in roles and not roles.keys() >= {"ra", "dec"}:
         raise InputError(
             f"{sheet.origin} has no column of ids or positions among {sheet.rows.column_names[:12]}"
-            "; it needs `id`, or `ra` and `dec`"
+            f"; give --id-col, or {ask_for_positions(sheet.rows.column_names)}"
         )
     if not sheet.lines:
         return [], [], []
-    [rows] = sheet.rows.select(list(roles.values())).combine_chunks().to_batches()
+    [rows] = (
+        sheet.rows.select(role_columns(roles, sheet.rows.column_names))
+        .combine_chunks()
+        .to_batches()
+    )
     _find_bad_places(sheet, rows, roles, 0)
     if len(sheet.faults) >= _BAD_PLACES_SOUGHT:
         sheet.refuse_faults()
