@@ -1,4 +1,4 @@
-"""Images stored as bytes in a table's cells, as petastorm's codecs write them.
+"""Images stored as bytes in a table's cells, as petastorm and Hugging Face write them.
 
 Each value describes itself, so petastorm's pickled schema is never opened.
 """
@@ -38,14 +38,17 @@ def _decode(value: bytes) -> Pixels:
             _check_size(entries[0].file_size)
             return _read_npy(archive.open(entries[0]), entries[0].file_size)
     if not value.startswith((b"\x89PNG", b"\xff\xd8")):
-        raise ValueError("it is not a NumPy array, a PNG or a JPEG")
+        raise Unusable(
+            Status.UNREADABLE,
+            "the stored image is not a NumPy array, a PNG or a JPEG; store it as one of those",
+        )
     picture = Picture(stream)
     _check_size(math.prod(picture.shape) * picture.itemsize)
     return picture.pixels
 
 
 def _read_npy(stream: IO[bytes], nbytes: int) -> Pixels:
-    shape, dtype = read_npy_header(stream)
+    shape, _, dtype = read_npy_header(stream)
     if math.prod(shape) * dtype.itemsize > nbytes:  # NumPy would first find the memory for it.
         raise EOFError(f"it is too short for its shape, {shape}")
     stream.seek(0)

@@ -11,14 +11,14 @@ from lensspark.errors import Status, Unusable
 from lensspark.files import File
 from lensspark.imaging.cutouts import Pixels
 
-_MAX_BANDS = 12
+MAX_BANDS = 12
 
 
-def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], np.dtype[Any]]:
+def read_npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The array's shape, whether it is in Fortran's order, and its type."""
     is_first_version = npy.read_magic(stream) == (1, 0)
     read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-    shape, _, dtype = read_header(stream)
-    return shape, dtype
+    return read_header(stream)
 
 
 class _Headerless:
@@ -50,16 +50,16 @@ class NumpyArray(_Headerless):
 
     def __init__(self, file: File, stream: IO[bytes]) -> None:
         self._stream = stream
-        shape, dtype = read_npy_header(stream)
+        shape, _, dtype = read_npy_header(stream)
         if dtype.kind not in "fiu":
             raise ValueError(f"it holds {dtype} values, not real numbers")
         self.itemsize = dtype.itemsize
         stack = (1, *shape) if len(shape) == 2 else shape
-        if len(stack) != 3 or not all(stack) or min(stack[0], stack[2]) > _MAX_BANDS:
+        if len(stack) != 3 or not all(stack) or min(stack[0], stack[2]) > MAX_BANDS:
             raise Unusable(
                 Status.WRONG_SHAPE,
-                f"{file.path} is shaped {shape}; save one cutout a file, as (y, x) or "
-                f"(band, y, x) with at most {_MAX_BANDS} bands",
+                f"{file.path} is shaped {shape}; save one cutout as (y, x) or as (band, y, x) "
+                f"with at most {MAX_BANDS} bands, and give a stack a run of its own",
             )
         first, middle, last = stack
         self._bands_last = len(shape) == 3 and last < min(first, middle)

@@ -14,8 +14,8 @@ from lensspark.batches import Batches
 from lensspark.catalog.columns import Roles, find_roles, standard_schema, standardise
 from lensspark.errors import InputError, Status, Unusable
 from lensspark.imaging.arrays import find_image_column, read_column
-from lensspark.imaging.bands import band_key
 from lensspark.imaging.cutouts import Cutouts, crop_centre
+from lensspark.imaging.described import choose_bands
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import (
     Plan,
@@ -65,7 +65,7 @@ def plan_arrays(table: Table, catalog: tuple[Stream, Roles] | None, options: Ing
 
     objects = table.stream(pa.schema([*others, *carried, *pixels])).then(convert, schema).frame()
     if catalog:
-        objects, schema = _join(objects, schema, *catalog)
+        objects, schema = join_catalog(objects, schema, *catalog)
         stated = stated_columns(catalog[0].schema, catalog[1])
     else:  # A cutout table has a label column whether or not anyone gave it labels.
         objects = objects.withColumn("_is_listed", F.lit(not is_ours))
@@ -83,7 +83,7 @@ def plan_arrays(table: Table, catalog: tuple[Stream, Roles] | None, options: Ing
     )
 
 
-def _join(
+def join_catalog(
     objects: DataFrame, schema: pa.Schema, catalog: Stream, roles: Roles
 ) -> tuple[DataFrame, pa.Schema]:
     """Where the catalogue lists an object, its columns take the place of the table's own."""
@@ -91,14 +91,17 @@ def _join(
     renamed = [quoted(field.name).alias(f"_new_{field.name}") for field in fields]
     listed = catalog.frame().select("id", *renamed, F.lit(True).alias("_is_listed"))
     own = {name.lower() for name in objects.columns}
-    columns = {"status": F.coalesce("status", F.lit(Status.NO_IMAGE.value))}
+    columns = {
+        "status": F.when(F.col("_has_row"), F.col("status")).otherwise(Status.NO_IMAGE.value)
+    }
     for field in fields:
         new = F.when(F.col("_is_listed"), quoted(f"_new_{field.name}"))
         kind = listed.schema[f"_new_{field.name}"].dataType
         has_own = field.name.lower() in own
         columns[field.name] = new.otherwise(quoted(field.name).try_cast(kind)) if has_own else new
     columns["format_version"] = F.lit(FORMAT_VERSION)
-    joined = objects.join(listed, "id", "full").withColumns(columns).drop(*listed.columns[1:-1])
+    joined = objects.withColumn("_has_row", F.lit(True)).join(listed, "id", "full")
+    joined = joined.withColumns(columns).drop("_has_row", *listed.columns[1:-1])
     taken = {field.name.lower() for field in fields}
     kept = [field for field in schema if field.name.lower() not in taken]
     return joined, cutout_schema(pa.schema(kept + fields))
@@ -116,33 +119,22 @@ def _read(
     column: pa.Array, options: IngestOptions, usual: tuple[int, ...] | None = None
 ) -> Iterator[tuple[np.ndarray, Cutouts | Unusable]]:
     for rows, cutouts in read_column(column, options.bands):
-        try:
-            if isinstance(cutouts, Cutouts):
-                chosen = _choose_bands(cutouts, options)
-                calibrated = Cutouts(chosen.pixels, options.request.calibrate(chosen.layout))
-                cutouts = _crop(calibrated, options)
-                check_shape(cutouts.layout, usual, "the image")
-        except Unusable as fault:
-            cutouts = fault
-        yield rows, cutouts
+        yield rows, conform(cutouts, options, usual, "the image")
 
 
-def _choose_bands(cutouts: Cutouts, options: IngestOptions) -> Cutouts:
-    layout, wanted = cutouts.layout, options.bands
-    if not wanted or (not layout.bands and len(wanted) == layout.shape[0]):
-        return Cutouts(cutouts.pixels, replace(layout, bands=wanted or layout.bands))
-    places = {str(place): place for place in range(layout.shape[0])}
-    places |= {band_key(name): place for place, name in enumerate(layout.bands or ())}
-    if missing := [name for name in wanted if band_key(name) not in places]:
-        raise Unusable(Status.MISSING_BAND, f"no band {missing[0]} among {', '.join(places)}")
-    chosen = [places[band_key(name)] for name in wanted]
-    layout = replace(
-        layout,
-        shape=(len(chosen), *layout.shape[1:]),
-        bands=layout.bands and tuple(layout.bands[place] for place in chosen),
-        zero_point=layout.zero_point and tuple(layout.zero_point[place] for place in chosen),
-    )
-    return Cutouts(cutouts.pixels[:, chosen], layout)
+def conform(
+    cutouts: Cutouts | Unusable, options: IngestOptions, usual: tuple[int, ...] | None, origin: str
+) -> Cutouts | Unusable:
+    """In the bands, calibration and size that were asked for; or why they cannot be."""
+    if isinstance(cutouts, Unusable):
+        return cutouts
+    try:
+        chosen = choose_bands(cutouts, options.bands)
+        cropped = _crop(Cutouts(chosen.pixels, options.request.calibrate(chosen.layout)), options)
+        check_shape(cropped.layout, usual, origin)
+    except Unusable as fault:
+        return fault
+    return cropped
 
 
 def _crop(cutouts: Cutouts, options: IngestOptions) -> Cutouts:

@@ -1,20 +1,35 @@
-"""Telling tiles from stamps from tables."""
+"""Telling tiles from stamps, from stacks and from tables."""
+
+from glob import has_magic
+from operator import attrgetter
+
+import pyarrow as pa
 
 from lensspark.catalog.columns import Roles
+from lensspark.catalog.roles import ask_for_positions
+from lensspark.console import note
 from lensspark.errors import InputError
-from lensspark.files import File, find_files
+from lensspark.files import File
+from lensspark.imaging.finding import find_image_files, with_suffix
+from lensspark.imaging.glance import Glance, glance_at_some
+from lensspark.imaging.kinds import PARQUET_SUFFIXES
+from lensspark.imaging.parquet_stacks import are_parquet_stacks
 from lensspark.imaging.stamps import FITS_SUFFIXES, SUFFIXES, group_stamps
 from lensspark.spark.catalogs import Sources, as_list, is_table, open_catalog
 from lensspark.spark.ingestion.arrays import plan_arrays
 from lensspark.spark.ingestion.detection import detect_objects
+from lensspark.spark.ingestion.naming import name_by_catalog
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import Plan
-from lensspark.spark.ingestion.stamps import name_stamps, plan_stamps
+from lensspark.spark.ingestion.stack_files import are_stacks, open_stacks
+from lensspark.spark.ingestion.stacks import plan_stacks
+from lensspark.spark.ingestion.stamps import plan_stamps
 from lensspark.spark.ingestion.tile_headers import has_wcs, index_tiles
 from lensspark.spark.ingestion.tiles import plan_tiles
 from lensspark.spark.locations import locate
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import find_table, open_table
+from lensspark.storage.schemas import CUTOUTS
 
 _SURELY_A_TILE_BYTES = 64 << 20
 _SURELY_STAMPS_SHARE = 0.9
@@ -22,6 +37,11 @@ _SURELY_STAMPS_SHARE = 0.9
 
 def find_images(sources: Sources) -> list[File]:
     """The image files that `sources` name, or [] if they are one table."""
+    return _find(sources)[0]
+
+
+def _find(sources: Sources) -> tuple[list[File], list[File]]:
+    """Also gives the files beside them, of other kinds, that are passed over."""
     listed = as_list(sources)
     if not listed:
         raise InputError("no source was given; name a file, folder, glob or table")
@@ -30,41 +50,67 @@ def find_images(sources: Sources) -> list[File]:
             raise InputError(
                 "a table must be the only source; give the others in runs of their own"
             )
-        return []
+        return [], []
     names = [str(source) for source in listed]
-    if len(names) == 1 and names[0].lower().endswith((".parquet", ".pq")):
-        return []
     try:
-        return find_files(names, SUFFIXES)
+        found = [find_image_files(name) for name in names]
     except InputError:
         if len(names) == 1 and find_table(locate(names[0])):
-            return []
+            return [], []
         raise
+    files = sorted({file for chosen, _ in found for file in chosen}, key=attrgetter("path"))
+    is_one_table = (
+        len(names) == 1
+        and with_suffix(files, PARQUET_SUFFIXES)
+        and not (files[0].member or has_magic(names[0]))
+    )
+    if is_one_table and not are_parquet_stacks(files):
+        return [], []
+    return files, [file for _, passed in found for file in passed]
 
 
 def make_plan(
     sources: Sources, catalog: Sources | None, options: IngestOptions, piece_bytes: int | None
 ) -> Plan:
     """The plan that reads `sources`, in pieces of about `piece_bytes` of input for each core."""
-    files = find_images(sources)
+    files, passed = _find(sources)
+    if passed:
+        note(f"{passed[0].path} is passed over for the images beside it; to read it, name it alone")
     if options.detect:
         return _detect(files, catalog, options, piece_bytes)
-    if catalog is None and options.columns and files:
+    sample = [] if options.match == "position" else glance_at_some(with_suffix(files, SUFFIXES))
+    holds_stacks = are_stacks(files, sample, options)
+    if catalog is None and options.columns and files and not holds_stacks:
         raise InputError(f"column {next(iter(options.columns.values()))!r} needs a --catalog")
     opened = None if catalog is None else open_catalog(catalog, options.columns)
     if not files:
         return plan_arrays(open_table(as_list(sources)[0]), opened, options)
+    if holds_stacks:
+        return plan_stacks(*open_stacks(files, options), opened, options, piece_bytes)
     if opened is None:
         if options.match == "position":
             raise InputError("matching by position needs a --catalog with ra and dec")
+        _refuse_mosaics(sample, options)
         return plan_stamps(group_stamps(files, options.request), None, options, piece_bytes)
     return _match(files, *opened, options, piece_bytes)
+
+
+def _refuse_mosaics(sample: list[Glance], options: IngestOptions) -> None:
+    """Uncropped, a mosaic among stamps gets a status. Cropped, its middle would pass for one."""
+    mosaics = [each for each in sample if each.is_mosaic(options.size)]
+    if mosaics and options.match != "name" and (options.size or 2 * len(mosaics) >= len(sample)):
+        height, width = mosaics[0].shape[-2:]
+        raise InputError(
+            f"{mosaics[0].file.path} is {width:,} × {height:,} px, a mosaic and not a stamp; give "
+            "a --size, with --detect to find its galaxies or with a --catalog of positions. If it "
+            "is a stamp of one object, give --match name"
+        )
 
 
 def _detect(
     files: list[File], catalog: Sources | None, options: IngestOptions, piece_bytes: int | None
 ) -> Plan:
-    fits = [file for file in files if file.name.lower().endswith(FITS_SUFFIXES)]
+    fits = with_suffix(files, FITS_SUFFIXES)
     if catalog is not None:
         raise InputError("--detect makes its own catalogue; leave out --catalog or --detect")
     if options.size is None or not fits:
@@ -81,26 +127,48 @@ def _match(
     options: IngestOptions,
     piece_bytes: int | None,
 ) -> Plan:
-    fits = [file for file in files if file.name.lower().endswith(FITS_SUFFIXES)]
-    could_be_tiles = bool(fits) and {"ra", "dec"} <= roles.keys() and options.match != "name"
+    fits = with_suffix(files, FITS_SUFFIXES)
+    could_be_tiles = bool(fits) and _has_positions(roles) and options.match != "name"
     is_large = any(file.size > _SURELY_A_TILE_BYTES for file in fits)
     if options.match != "position" and not (could_be_tiles and is_large):
-        stamps, share = name_stamps(files, catalog, options)
+        stamps = group_stamps(files, options.request)
+        stamps, share = name_by_catalog(stamps, catalog, options.recipes.table)
         # A few matches may be chance: tile 7, and object 7.
         is_doubtful = could_be_tiles and options.size and share < _SURELY_STAMPS_SHARE
         if share and not (is_doubtful and has_wcs(fits, options)):
             return plan_stamps(stamps, (catalog, roles), options, piece_bytes)
         if not is_doubtful:
-            remedy = "; to cut tiles by position, give --size" if could_be_tiles else ""
-            if fits and not {"ra", "dec"} <= roles.keys():
-                remedy = "; to cut tiles, or relabel their objects, the catalogue needs ra and dec"
-            raise InputError(
-                f"no file is named after an id in the catalogue (the first is {files[0].name}, "
-                f"and ids are from {roles.get('id', 'the positions')!r}); choose the column with "
-                f"--id-col, or give --bands if names end in a band{remedy}"
-            )
+            raise _no_match(files[0], catalog.schema, roles, could_be_tiles)
     if options.size is None or not could_be_tiles:
-        raise InputError("cutting tiles needs FITS files, a --size and a --catalog with ra and dec")
+        lacking = "" if _has_positions(roles) else f"; {ask_for_positions(catalog.schema.names)}"
+        raise InputError(
+            f"cutting tiles needs FITS files, a --size and a --catalog with ra and dec{lacking}"
+        )
     return plan_tiles(
         *index_tiles(fits, options), catalog, roles, options.size, options, piece_bytes
+    )
+
+
+def _has_positions(roles: Roles) -> bool:
+    return {"ra", "dec"} <= roles.keys()
+
+
+def _no_match(first: File, catalog: pa.Schema, roles: Roles, could_be_tiles: bool) -> InputError:
+    others = [each for each in catalog if each.name not in CUTOUTS.names]
+    texts = [each.name for each in others if pa.types.is_string(each.type)]
+    likely = texts + [each.name for each in others if pa.types.is_integer(each.type)]
+    if "id" in roles or _has_positions(roles):
+        ids = f"ids are from {roles.get('id', 'the positions')!r}"
+    else:
+        ids = "the catalogue has no ids"
+    remedy = "; to cut tiles by position, give --size" if could_be_tiles else ""
+    if with_suffix([first], FITS_SUFFIXES) and not _has_positions(roles):
+        remedy = (
+            "; to cut tiles, or relabel their objects, the catalogue needs ra and dec: "
+            + ask_for_positions(catalog.names)
+        )
+    choices = f" ({' or '.join(likely[:6])})" if likely else ""
+    return InputError(
+        f"no file is named after an id in the catalogue (the first is {first.name}, and {ids}); "
+        f"choose the column with --id-col{choices}, or give --bands if names end in a band{remedy}"
     )

@@ -8,8 +8,6 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from numpy.typing import NDArray
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -17,8 +15,10 @@ from lensspark.batches import Batches
 from lensspark.catalog.columns import Roles
 from lensspark.errors import Status, Unusable
 from lensspark.files import File
+from lensspark.imaging.classes import labels_of_folders
 from lensspark.imaging.cutouts import Cutouts, Layout
-from lensspark.imaging.stamps import group_stamps, read_stamp, stem
+from lensspark.imaging.stamps import read_stamp
+from lensspark.spark.ingestion.naming import Stamp, distinct_names
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import (
     Plan,
@@ -35,33 +35,7 @@ from lensspark.storage.rows import check_shape, cutout_rows, pixelless_rows, usu
 from lensspark.storage.schemas import CUTOUTS
 from lensspark.storage.writing import BATCH_BYTES
 
-Stamp = tuple[str, tuple[File, ...]]
-
 _SAMPLE_SIZE = 25
-
-
-def name_stamps(
-    files: list[File], catalog: Stream, options: IngestOptions
-) -> tuple[list[Stamp], float]:
-    """Stamps under the form of their name that most ids have, and the share of ids that do."""
-    stamps = group_stamps(files, options.request)
-    groups = [group for _, group in stamps]
-    forms = [
-        [name for name, _ in stamps],
-        [stem(group[0]) for group in groups],
-        [group[0].name for group in groups],
-    ]
-    names = [pa.array(form) for form in forms]
-
-    def count(batches: Batches) -> NDArray[np.int64]:
-        totals = np.zeros(1 + len(names), np.int64)
-        for batch in batches:
-            totals += [len(batch), *(pc.is_in(batch["id"], form).true_count for form in names)]
-        return totals
-
-    rows, *matches = sum(catalog.reduce(count), count([]))
-    best = int(np.argmax(matches))
-    return list(zip(forms[best], groups, strict=True)), matches[best] / max(rows, 1)
 
 
 def plan_stamps(
@@ -74,18 +48,21 @@ def plan_stamps(
     layouts = _sample_layouts(stamps, options)
     shape, recipes = usual_shape(layouts), options.recipes
     pieces = number_pieces([sum(file.size for file in group) for _, group in stamps], piece_bytes)
-    listing = {
-        "id": [name for name, _ in stamps],
-        "file": [group[0].path for _, group in stamps],
+    names, paths = [name for name, _ in stamps], [group[0].path for _, group in stamps]
+    listing: dict[str, object] = {
+        "id": names if catalog else distinct_names(names, paths, recipes.table),
+        "file": paths,
         "_files": [pickle.dumps(group) for _, group in stamps],
         "recipe": [recipe_of(group, recipes) for _, group in stamps],
         "_piece": pieces,
     }
+    labels = None if catalog and "label" in catalog[1] else labels_of_folders(paths)
+    if labels:
+        listing["label"] = pa.array(labels, pa.int32())
     objects = get_session().createDataFrame(pa.table(listing))
     if catalog:
-        objects = objects.join(
-            catalog[0].frame().withColumn("_is_listed", F.lit(True)), "id", "full"
-        )
+        listed = catalog[0].frame().withColumn("_is_listed", F.lit(True))
+        objects = objects.join(listed.drop("label") if labels else listed, "id", "full")
     absent = F.col("file").isNull()
     objects, rejected = select_where(objects, options.where)
     objects = objects.withColumns(

@@ -1,0 +1,113 @@
+"""What a file's first header shows, before any pixel is read: a stamp, a stack or a mosaic."""
+
+import heapq
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
+from operator import attrgetter
+from typing import IO
+
+from astropy.io import fits
+
+from lensspark.errors import Unusable
+from lensspark.files import File
+from lensspark.imaging.bands import is_auxiliary, stem
+from lensspark.imaging.hdus import open_fits_bytes
+from lensspark.imaging.pictures import read_npy_header
+from lensspark.imaging.reading import reading
+from lensspark.imaging.request import ImageRequest
+from lensspark.imaging.size import Size
+from lensspark.imaging.stack_axes import Holds, judge_shape
+
+_READ_AHEAD = 2**16
+_SAMPLE_SIZE = 8
+# Sides in pixels. Cutout services give up to 512.
+_LARGEST_STAMP, _LARGEST_UNPLACED_STAMP, _LARGEST_STAMP_TO_CROP = 512, 1024, 320
+
+
+@dataclass(frozen=True)
+class Glance:
+    """The first image in a FITS or .npy file.
+
+    Attributes:
+        is_cube: Whether its header names its planes, or gives their axis a meaning.
+    """
+
+    file: File
+    shape: tuple[int, ...]
+    is_fits: bool = False
+    has_wcs: bool = False
+    is_cube: bool = False
+    pixel_scale: float | None = None
+
+    def is_stack(self, request: ImageRequest) -> bool:
+        # Radio images, for one, have axes of length 1 to spare.
+        shape = self.shape[1:] if self.is_fits and self.shape[:1] == (1,) else self.shape
+        return not self.is_cube and judge_shape(shape, request.bands) == Holds.OBJECTS
+
+    def is_mosaic(self, size: Size | None) -> bool:
+        """Whether it is too large to be about one object, or `size` would keep only a speck."""
+        side = max(self.shape[-2:])
+        if not self.has_wcs:
+            return self.is_fits and side > _LARGEST_UNPLACED_STAMP
+        with suppress(Unusable):
+            if size and side > _LARGEST_STAMP_TO_CROP and side >= 4 * size.pixels(self.pixel_scale):
+                return True
+        return side > _LARGEST_STAMP
+
+
+def glance_at_some(files: Sequence[File]) -> list[Glance]:
+    """At the largest of `files`, and at a few others spread evenly. Weights are passed over."""
+    step = max(1, len(files) // _SAMPLE_SIZE)
+    largest = heapq.nlargest(_SAMPLE_SIZE, files, key=attrgetter("size"))
+    sample = [*islice(filter(_is_science, largest), 1), *filter(_is_science, files[::step])]
+    return list(filter(None, map(glance, dict.fromkeys(sample))))
+
+
+def _is_science(file: File) -> bool:
+    return not is_auxiliary(stem(file))
+
+
+def glance(file: File) -> Glance | None:
+    """None for a picture, and for a file that starts with no image or cannot be read."""
+    name = file.name.lower()
+    with suppress(Unusable), reading(file):
+        if name.endswith(".npy"):
+            with file.open(_READ_AHEAD) as stream:
+                shape, _, dtype = read_npy_header(stream)
+            return Glance(file, shape) if len(shape) > 1 and dtype.kind in "fiu" else None
+        if not name.endswith((".png", ".jpg", ".jpeg")):
+            with open_fits_bytes(file, _READ_AHEAD) as stream:
+                return _first_image(file, stream)
+    return None
+
+
+def _first_image(file: File, stream: IO[bytes]) -> Glance | None:
+    """By its header alone: astropy's HDU would first unzip its way to the end of the pixels."""
+    if stream.read(6) != b"SIMPLE":
+        return None
+    stream.seek(0)
+    header = fits.Header.fromfile(stream)
+    if not header["NAXIS"]:
+        header = fits.Header.fromfile(stream)
+    axis = "ZNAXIS" if header.get("ZIMAGE") else "NAXIS"
+    is_table = axis == "NAXIS" and "TFIELDS" in header
+    if is_table or header[axis] < 2 or is_auxiliary(str(header.get("EXTNAME", ""))):
+        return None
+    shape = tuple(header[f"{axis}{number}"] for number in range(header[axis], 0, -1))
+    is_cube = any(header.get(keyword) for keyword in ("BAND0", "BAND1", "CTYPE3", "CTYPE4"))
+    has_wcs = str(header.get("CTYPE1")).startswith(("RA--", "DEC-", "GLON", "GLAT"))
+    steps = (abs(header.get(keyword, 0)) for keyword in ("CD1_1", "CD1_2"))
+    degrees = math.hypot(*steps) or abs(header.get("CDELT1", 1)) * math.hypot(
+        header.get("PC1_1", 1), header.get("PC1_2", 0)
+    )
+    return Glance(
+        file,
+        shape,
+        True,
+        has_wcs or "PLTRAH" in header,
+        is_cube,
+        3600 * degrees if has_wcs else None,
+    )
