@@ -189,9 +189,9 @@ def test_every_real_image_file_keeps_astropys_pixels(tmp_path, real_data):
     named = {"ksb_": ("ccd2", "ccd2"), "1020": ("VIS", "VIS_BGSUB")}
     for file in [*real_data.glob("fits/*"), *real_data.glob("euclid/1*")]:
         band, extension = named.get(file.name[:4], (None, None))
-        run_ingest(file, bands=band, out=tmp_path / file.name)
+        run_ingest(file, bands=band, match="name", out=tmp_path / file.name)
         expected = fits.getdata(file, extension) if extension else fits.getdata(file)
         (image,) = read(tmp_path / file.name).image
         np.testing.assert_array_equal(pixels_of(image).squeeze(), expected)
     with pytest.raises(ls.InputError, match="--bands"):
-        run_ingest(next(real_data.glob("fits/*.fz")), out=tmp_path / "unnamed")
+        run_ingest(next(real_data.glob("fits/*.fz")), match="name", out=tmp_path / "unnamed")

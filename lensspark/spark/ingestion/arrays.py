@@ -12,7 +12,7 @@ from pyspark.sql import functions as F
 
 from lensspark.batches import Batches
 from lensspark.catalog.columns import Roles, find_roles, standard_schema, standardise
-from lensspark.errors import InputError, Status, Unusable
+from lensspark.errors import WITH_PIXELS, InputError, Status, Unusable
 from lensspark.imaging.arrays import find_image_column, read_column
 from lensspark.imaging.cutouts import Cutouts, crop_centre
 from lensspark.imaging.described import choose_bands
@@ -72,7 +72,7 @@ def plan_arrays(table: Table, catalog: tuple[Stream, Roles] | None, options: Ing
         stated = stated_columns(schema, roles)
     objects, rejected = select_where(objects, options.where)
     objects = objects.withColumn("recipe", F.lit(options.recipes.base)).withColumns(
-        {"padded": F.coalesce("padded", F.lit(False)), "_version": F.lit(""), "_piece": F.lit(0)}
+        {"padded": F.coalesce("padded", F.lit(False)), "_piece": F.lit(0)}
     )
 
     def read(rows: DataFrame, schema: pa.Schema) -> Stream:
@@ -108,10 +108,10 @@ def join_catalog(
 
 
 def _drop_flagged_pixels(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
-    is_ok = pc.equal(batch["status"], Status.OK.value)
-    if not is_ok.false_count:
+    is_kept = pc.is_in(batch["status"], pa.array(WITH_PIXELS, pa.string()))
+    if not is_kept.false_count:
         return assemble(schema, batch)
-    emptied = {name: pc.if_else(is_ok, batch[name], None) for name in ("image", "digest")}
+    emptied = {name: pc.if_else(is_kept, batch[name], None) for name in ("image", "digest")}
     return assemble(schema, batch, emptied)
 
 

@@ -98,7 +98,7 @@ def name_by_catalog(
             paths += ids.filter(pc.is_in(ends, known)).to_pylist()
         return totals, paths
 
-    counted = catalog.reduce(count)
+    counted = catalog.scan(["id"]).reduce(count)
     rows, *matches = sum((totals for totals, _ in counted), count([])[0])
     best = int(np.argmax(matches))
     chosen, matched = forms[best], matches[best]

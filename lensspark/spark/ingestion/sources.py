@@ -18,6 +18,7 @@ from lensspark.imaging.stamps import FITS_SUFFIXES, SUFFIXES, group_stamps
 from lensspark.spark.catalogs import Sources, as_list, is_table, open_catalog
 from lensspark.spark.ingestion.arrays import plan_arrays
 from lensspark.spark.ingestion.detection import detect_objects
+from lensspark.spark.ingestion.keeping import keep_columns, narrow_catalog
 from lensspark.spark.ingestion.naming import name_by_catalog
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import Plan
@@ -77,22 +78,36 @@ def make_plan(
     if passed:
         note(f"{passed[0].path} is passed over for the images beside it; to read it, name it alone")
     if options.detect:
-        return _detect(files, catalog, options, piece_bytes)
+        return keep_columns(
+            _detect(files, catalog, options.for_tiles(), piece_bytes), None, options
+        )
+    opened = None
+    if catalog is not None:
+        opened = narrow_catalog(*open_catalog(catalog, options.columns), options)
+    if files:
+        plan = _plan_files(files, opened, options, piece_bytes)
+    else:
+        plan = plan_arrays(open_table(as_list(sources)[0]), opened, options)
+    return keep_columns(plan, opened, options)
+
+
+def _plan_files(
+    files: list[File],
+    catalog: tuple[Stream, Roles] | None,
+    options: IngestOptions,
+    piece_bytes: int | None,
+) -> Plan:
     sample = [] if options.match == "position" else glance_at_some(with_suffix(files, SUFFIXES))
-    holds_stacks = are_stacks(files, sample, options)
-    if catalog is None and options.columns and files and not holds_stacks:
+    if are_stacks(files, sample, options):
+        return plan_stacks(*open_stacks(files, options), catalog, options, piece_bytes)
+    if catalog:
+        return _match(files, *catalog, options, piece_bytes)
+    if options.columns:
         raise InputError(f"column {next(iter(options.columns.values()))!r} needs a --catalog")
-    opened = None if catalog is None else open_catalog(catalog, options.columns)
-    if not files:
-        return plan_arrays(open_table(as_list(sources)[0]), opened, options)
-    if holds_stacks:
-        return plan_stacks(*open_stacks(files, options), opened, options, piece_bytes)
-    if opened is None:
-        if options.match == "position":
-            raise InputError("matching by position needs a --catalog with ra and dec")
-        _refuse_mosaics(sample, options)
-        return plan_stamps(group_stamps(files, options.request), None, options, piece_bytes)
-    return _match(files, *opened, options, piece_bytes)
+    if options.match == "position":
+        raise InputError("matching by position needs a --catalog with ra and dec")
+    _refuse_mosaics(sample, options)
+    return plan_stamps(group_stamps(files, options.request), None, options, piece_bytes)
 
 
 def _refuse_mosaics(sample: list[Glance], options: IngestOptions) -> None:
@@ -129,24 +144,23 @@ def _match(
 ) -> Plan:
     fits = with_suffix(files, FITS_SUFFIXES)
     could_be_tiles = bool(fits) and _has_positions(roles) and options.match != "name"
+    tiled = options.for_tiles()
     is_large = any(file.size > _SURELY_A_TILE_BYTES for file in fits)
     if options.match != "position" and not (could_be_tiles and is_large):
         stamps = group_stamps(files, options.request)
         stamps, share = name_by_catalog(stamps, catalog, options.recipes.table)
         # A few matches may be chance: tile 7, and object 7.
-        is_doubtful = could_be_tiles and options.size and share < _SURELY_STAMPS_SHARE
+        is_doubtful = could_be_tiles and tiled.size and share < _SURELY_STAMPS_SHARE
         if share and not (is_doubtful and has_wcs(fits, options)):
             return plan_stamps(stamps, (catalog, roles), options, piece_bytes)
         if not is_doubtful:
             raise _no_match(files[0], catalog.schema, roles, could_be_tiles)
-    if options.size is None or not could_be_tiles:
+    if tiled.size is None or not could_be_tiles:
         lacking = "" if _has_positions(roles) else f"; {ask_for_positions(catalog.schema.names)}"
         raise InputError(
             f"cutting tiles needs FITS files, a --size and a --catalog with ra and dec{lacking}"
         )
-    return plan_tiles(
-        *index_tiles(fits, options), catalog, roles, options.size, options, piece_bytes
-    )
+    return plan_tiles(*index_tiles(fits, tiled), catalog, roles, tiled.size, tiled, piece_bytes)
 
 
 def _has_positions(roles: Roles) -> bool:

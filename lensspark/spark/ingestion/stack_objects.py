@@ -21,12 +21,11 @@ from lensspark.spark.ingestion.naming import distinct_names
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import number_pieces
 from lensspark.spark.ingestion.stack_files import stack_name
-from lensspark.spark.ingestion.stamps import recipe_of
 from lensspark.spark.stream import Stream, deal, distribute
 from lensspark.storage.schemas import assemble
 
 PLACE = pa.schema([("_stack", pa.int32()), ("_row", pa.int64()), ("_piece", pa.int32())])
-_ORIGIN = pa.schema([("file", pa.string()), ("recipe", pa.int64()), ("_version", pa.string())])
+_ORIGIN = pa.schema([("file", pa.string()), ("recipe", pa.int64())])
 _PART_BYTES = 256 << 20
 _COLUMN_BYTES = 8
 
@@ -54,7 +53,9 @@ def list_objects(
     labels = None if any("label" in each for each in roles) else labels_of_folders(paths)
     schema = _common_schema(stacks, roles)
     listed = pa.schema([*schema, *_ORIGIN, *PLACE])
-    recipes = [recipe_of(stack.files, options.recipes) for stack in stacks]
+    # Under another column of ids, an id may be another row.
+    recipe_of = options.recipes.of
+    recipes = [recipe_of(f"{paths[n]}#{roles[n].get('id')}", s.files) for n, s in enumerate(stacks)]
 
     parts = []
     for number, stack in enumerate(stacks):
@@ -67,7 +68,7 @@ def list_objects(
         for part in share:
             number, start, stop = parts[part]
             stack = stacks[number]
-            constants = {"file": paths[number], "recipe": recipes[number], "_version": ""}
+            constants = {"file": paths[number], "recipe": recipes[number]}
             constants |= {"_stack": number, "_piece": int(pieces[part])}
             for batch in _standard_rows(stack, roles[number], start, stop):
                 rows, start = np.arange(start, start + len(batch)), start + len(batch)

@@ -51,7 +51,7 @@ def plan_stacks(
     objects = listed.rows.frame().withColumns(unread)
     if catalog:
         rows, roles = catalog
-        if rows.frame().select("id").join(objects, "id", "semi").isEmpty():
+        if rows.scan(["id"]).frame().join(objects, "id", "semi").isEmpty():
             rows = _row_for_row(stacks, listed, rows, roles)
         objects, schema = join_catalog(objects, schema, rows, roles)
         stated = stated_columns(rows.schema, roles)
@@ -85,7 +85,7 @@ def _row_for_row(
     """The catalogue under the stack's ids, if nothing but their order could join the two."""
     path, count = stacks[0].files[0].path, stacks[0].count
     own = listed.rows.select(pa.schema([("id", pa.string())]))
-    rows = sum(catalog.reduce(lambda batches: sum(map(len, batches))))
+    rows = sum(catalog.scan(["id"]).reduce(lambda batches: sum(map(len, batches))))
     if len(stacks) > 1:
         reason = "several files have no sure order"
     elif "id" in listed.roles or "ra" in listed.roles.keys() & roles.keys():

@@ -30,7 +30,6 @@ from lensspark.spark.ingestion.plan import (
 )
 from lensspark.spark.session import count_cores, get_session
 from lensspark.spark.stream import Stream
-from lensspark.storage.recipes import Recipes
 from lensspark.storage.rows import check_shape, cutout_rows, pixelless_rows, usual_shape
 from lensspark.storage.schemas import CUTOUTS
 from lensspark.storage.writing import BATCH_BYTES
@@ -53,7 +52,7 @@ def plan_stamps(
         "id": names if catalog else distinct_names(names, paths, recipes.table),
         "file": paths,
         "_files": [pickle.dumps(group) for _, group in stamps],
-        "recipe": [recipe_of(group, recipes) for _, group in stamps],
+        "recipe": [recipes.of(group[0].path, group) for _, group in stamps],
         "_piece": pieces,
     }
     labels = None if catalog and "label" in catalog[1] else labels_of_folders(paths)
@@ -84,10 +83,6 @@ def plan_stamps(
     return Plan(
         flag_ids(objects), int(pieces[-1]) + 1, read, schema, stated, layouts, recipes, rejected
     )
-
-
-def recipe_of(files: Sequence[File], recipes: Recipes) -> int:
-    return recipes.of(files[0].path, files)
 
 
 def _sample_layouts(stamps: Sequence[Stamp], options: IngestOptions) -> list[Layout]:
