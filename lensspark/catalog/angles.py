@@ -6,6 +6,7 @@ Errors name the value and the remedy; the caller adds the file and the column.
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +33,7 @@ _SEXAGESIMAL = r"^[+-]?\d+(\s*[:hd°]|\s+\d)"
 def degrees(column: pa.Array, axis: str, remarks: Sequence[str]) -> pa.Array:
     """The `axis` ("ra" or "dec") in degrees. Its unit is the first of `remarks` that is one."""
     remarks = [remark.strip(' "').lower() for remark in remarks]
-    unit = next((remark for remark in remarks if remark in DEGREES_PER), "deg")
+    unit = next(filter(_degrees_per, remarks), "deg")
     sexagesimal, plain = None, column
     with suppress(pa.ArrowInvalid):  # Most are plain numbers, which need no patterns.
         plain = pc.cast(column, pa.float64(), safe=False)
@@ -44,7 +45,7 @@ def degrees(column: pa.Array, axis: str, remarks: Sequence[str]) -> pa.Array:
         angles = numbers(pc.if_else(is_sexagesimal, None, column))
     else:
         angles = numbers(plain)
-    angles = pc.multiply(angles, DEGREES_PER[unit])
+    angles = pc.multiply(angles, _degrees_per(unit))
     if sexagesimal:
         angles = pc.replace_with_mask(angles, is_sexagesimal, pa.array(sexagesimal))
     return _on_the_sky(angles, axis, column)
@@ -61,6 +62,19 @@ def from_parts(parts: Sequence[pa.Array], axis: str) -> pa.Array:
         whole = pc.add(whole, pc.divide(fraction.fill_null(0), 60**power))
     angles = pc.multiply(pc.if_else(is_south, pc.negate(whole), whole), 15 if axis == "ra" else 1)
     return _on_the_sky(angles, axis, angles)
+
+
+@cache
+def _degrees_per(unit: str) -> float | None:
+    """None for what is no angle. The standards also allow multiples, such as `10**-3 arcsec`."""
+    if unit in DEGREES_PER or not unit:
+        return DEGREES_PER.get(unit)
+    from astropy import units
+
+    for notation in ("generic", "vounit", "cds"):
+        with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+            return float(units.Unit(unit, format=notation).to("deg"))
+    return None
 
 
 def _on_the_sky(angles: pa.Array, axis: str, written: pa.Array) -> pa.Array:

@@ -76,6 +76,8 @@ def run_grades(
     catalog: Sources | None = None,
     task: str | None = None,
     id_col: str | None = None,
+    ra_col: str | None = None,
+    dec_col: str | None = None,
     grade_col: str | None = None,
     label_col: str | None = None,
     format: str | None = None,
@@ -95,7 +97,7 @@ def run_grades(
             not say. Only random non-lenses are added to a test set.
         catalog: Where to look up the positions of objects that have only an id.
         task: The Zooniverse task that asks for lenses, such as "T1". By default, the first.
-        id_col, grade_col, label_col: The columns to use, where their names are not usual ones.
+        id_col, ra_col, dec_col, grade_col, label_col: The columns, where their names are unusual.
             Numbers run from 0 (X) to 3 (A) in `grade_col`, and are 1 or 0 in `label_col`.
         format: "delta" (the default) or "parquet".
     """
@@ -109,7 +111,13 @@ def run_grades(
         freeze=freeze,
         freeze_control=freeze_control,
         task=task,
-        columns={"id": id_col, "grade": grade_col, "label": label_col},
+        columns={
+            "id": id_col,
+            "ra": ra_col,
+            "dec": dec_col,
+            "grade": grade_col,
+            "label": label_col,
+        },
     )
     ballots = collect_ballots(as_list(files), reading, catalog)
     if listing:

@@ -266,3 +266,10 @@ def test_only_the_headers_of_a_fits_catalogue_are_fetched_to_plan(monkeypatch, h
     catalog = Catalog.open(["memory://headers/cat.fits"])
     assert catalog.schema.types[5:] == [pa.list_(pa.int32())] * has_heap
     assert 0 < sum(fetched) < 200_000
+
+
+def test_unknown_names_are_offered_and_then_read(saved):
+    file = saved("# made by hand\n# obj alpha delta\n1 2.5 3\n4 5.5 6\n")
+    with pytest.raises(InputError, match=r"--ra-col \(alpha\) and --dec-col \(delta\)"):
+        read(file)
+    assert read(file, given={"ra": "alpha", "dec": "delta"})["ra"] == [2.5, 5.5]

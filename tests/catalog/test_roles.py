@@ -84,5 +84,7 @@ def test_angles_in_parts_keep_the_sign_of_zero(dec):
 def test_units_in_names_and_old_equinoxes():
     batch = standard({"ra_rad": [np.pi], "Dec (J2000) [arcsec]": [7200]})
     assert (batch["ra"][0].as_py(), batch["dec"][0].as_py()) == (180, 2)
+    batch = standard({"ra [15 deg]": [2], "dec [10-3deg]": [500]})
+    assert (batch["ra"][0].as_py(), batch["dec"][0].as_py()) == pytest.approx((30, 0.5))
     with pytest.raises(InputError, match="B1950; convert"):
         standard({"RA (B1950)": [1.0], "Dec (B1950)": [2.0]})

@@ -10,16 +10,15 @@ from typing import Any
 
 import pyarrow as pa
 
-from lensspark import stores
 from lensspark.catalog.formats.arrays import quietly, to_batch
 from lensspark.catalog.formats.delimited import Layout, has_number
 from lensspark.catalog.formats.latex import LATEX_TABLE, open_latex
 from lensspark.catalog.formats.table import Opener, Table, batch_rows, open_lines, read_head
 from lensspark.catalog.formats.text import header_of, open_rows
 from lensspark.catalog.roles import Given
-from lensspark.files import File, find_files
+from lensspark.files import File, list_source
 
-_IPAC = re.compile(r"((\\.*|\s*?)\n)*(\|.*\|\s*?\n){1,4}(?=[^|\n]*\n)")
+_IPAC = re.compile(r"((\\.*| *)\n)*(\|.*\| *\n){1,4}(?=[^|\n]*\n) *[\w+-]")
 _IPAC_TYPES = re.compile(r"(?m)^(\|[- ]*(char|double|float|real|int|long|date)[- ]*)+\|\s*$")
 _CDS_RULE = re.compile(r"(-{6,}|={7,})\s*")
 _CDS_COLUMNS = re.compile(r"(?im)^Byte-by-byte Description of file:(.*)")
@@ -98,10 +97,8 @@ def _read(lines: list[str], format: str, **options: Any) -> Any:
 def _from_readme(file: File) -> list[str]:
     """The lines that describe a CDS .dat file, in the ReadMe that comes with it."""
     name, readme = file.name.removesuffix(".gz"), file.path.removesuffix(file.name) + "ReadMe"
-    filesystem, path = stores.filesystem(readme)
-    if not (name.endswith(".dat") and filesystem.isfile(path)):
-        return []
-    lines = read_head(find_files([readme], ())[0])
+    beside = list_source(readme, ()) if name.endswith(".dat") else []
+    lines = read_head(beside[0]) if beside else []
     for start, line in enumerate(lines):
         found = _CDS_COLUMNS.match(line)
         if found and any(fnmatch(name, each) for each in re.split("[, ]+", found[1])):

@@ -13,6 +13,8 @@ from lensspark.errors import InputError
 from lensspark.files import File
 
 FILLER = re.compile(r"[-=+:|\s]*")  # a blank row, or a rule
+_DELIMITERS = ",;\t|"
+_TITLE_LINES = 200
 _MAX_CELL = 2**26  # A volunteer's drawing is long, but an open quote must not fill the memory.
 _MAX_COLUMNS = 2_000
 
@@ -84,21 +86,20 @@ def find_header(
     best: tuple[tuple[int, ...], list[str], Layout] | None = None
     for number, line in enumerate(head, 1):
         is_comment = line.startswith("#")
-        words = re.split(r"[,;|\s]" if best and best[0][1] else r"[,;|\t]", line)
-        if best and best[0][0] and not is_comment and has_number(map(str.strip, words)):
-            break  # The rows have begun.
+        if best and not is_comment and _is_past_header(line, number - best[2].skip, *best[0][:2]):
+            break
         if FILLER.fullmatch(line):
             continue
         below = next((row for row in head[number:] if row.strip() and row[0] != "#"), "")
-        is_named = False
-        for layout in (Layout(delimiter, number) for delimiter in ",;\t| "):
-            if layout.delimiter == " " and is_named:  # Spaces are then part of the names.
-                break
+        nearness = number if is_comment else len(head) + 1  # Of comments, the last is likeliest.
+        # In a name that is known, such as `object id`, a space parts nothing.
+        is_named = any(count_known(line.split(mark)[:_MAX_COLUMNS]) for mark in _DELIMITERS)
+        for layout in (Layout(mark, number) for mark in _DELIMITERS + " " * (not is_named)):
             names = layout.heading(line)
             known = count_known(names[:_MAX_COLUMNS])
             fits = 1 < len(names) == len(layout.heading(below))
-            is_named |= known > 0
-            rank = (known > 0, fits, fits or layout.delimiter != " ", known, not is_comment)
+            is_sure = fits or layout.delimiter != " "
+            rank = (known > 0, fits, is_sure, known, not has_number(names), nearness)
             if not best or rank > best[0]:
                 best = rank, names, layout
     if not best:
@@ -109,6 +110,12 @@ def find_header(
             "save it as Parquet"
         )
     return best[1:]
+
+
+def _is_past_header(line: str, distance: int, is_known: int, fits: int) -> bool:
+    """Whether the rows have begun, `distance` lines below the best header so far."""
+    words = re.split(r"[,;|\s]" if fits else r"[,;|\t]", line)
+    return bool(is_known) and (distance > _TITLE_LINES or has_number(map(str.strip, words)))
 
 
 def has_number(cells: Iterable[str]) -> bool:

@@ -70,7 +70,7 @@ def open_fits(file: File, given: Given) -> Table:
     pieces = []
     for header, offset in alike:
         rows, has_heap = range(header["NAXIS2"]), header.get("PCOUNT", 0) > 0
-        step = len(rows) + 1 if has_heap or file.is_gzipped else PART_ROWS
+        step = len(rows) + 1 if has_heap or file.is_sequential else PART_ROWS
         pieces += [RowRange(file, offset, rows[start : start + step]) for start in rows[::step]]
     return _schema(alike[0][0]).with_metadata({SEVERAL_TABLES: ""} if alike[1:] else {}), pieces
 
