@@ -104,6 +104,7 @@ def run_grades(
     listing = None if consensus is None else output_path(consensus)
     if listing:
         check_suffix(listing)
+    place = {"id": id_col, "ra": ra_col, "dec": dec_col}
     reading = Reading(
         grader=grader and grader.strip(),
         grade=grade and read_grade(grade),
@@ -111,13 +112,7 @@ def run_grades(
         freeze=freeze,
         freeze_control=freeze_control,
         task=task,
-        columns={
-            "id": id_col,
-            "ra": ra_col,
-            "dec": dec_col,
-            "grade": grade_col,
-            "label": label_col,
-        },
+        columns={**place, "grade": grade_col, "label": label_col},
     )
     ballots = collect_ballots(as_list(files), reading, catalog)
     if listing:

@@ -28,6 +28,8 @@ def disarm(text: pa.Array) -> pa.Array:
 
 def rearm(text: pa.Array) -> pa.Array:
     """Undo `disarm`."""
+    if not pc.starts_with(text, "'").true_count:
+        return text
     return pc.replace_substring_regex(text, f"^'({_FORMULA})", r"\1")
 
 
