@@ -21,10 +21,11 @@ from lensspark.errors import InputError, Status, Unusable
 from lensspark.files import File, find_files, is_transient, streams
 from lensspark.imaging.cutting import cut
 from lensspark.imaging.encoded import decode
+from lensspark.imaging.layers import read_layers
 from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.size import Size
 from lensspark.imaging.stamps import read_stamp
-from lensspark.imaging.tiles import describe_tile
+from lensspark.imaging.tiles import Tile
 from tests.faulty_store import DROPPED, REFUSALS, store  # noqa: F401
 from tests.imaging.sky import listed, noise, sky_header, write_extensions, write_image
 
@@ -33,7 +34,7 @@ CONTAINER = "bucket@account.dfs.core.windows.net"
 
 
 def read_tile(file):
-    [tile] = describe_tile([file], ImageRequest())
+    tile = Tile.stack(read_layers(file, ImageRequest()), [None], ImageRequest())
     return list(cut(tile, [9, 9], [9, 590], Size.parse(5), 1000))
 
 

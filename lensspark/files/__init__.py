@@ -64,9 +64,13 @@ class File:
         return self.name.lower().endswith(".gz")
 
     @property
+    def is_zipped(self) -> bool:
+        return self.name.lower().endswith((".gz", ".bz2"))
+
+    @property
     def is_sequential(self) -> bool:
         """Whether reaching a byte means unpacking all those before it."""
-        return self.is_gzipped or bool(self.member and self.member.is_deflated)
+        return self.is_zipped or bool(self.member and self.member.is_deflated)
 
     def open(self, read_ahead: int = STREAMING_BYTES) -> IO[bytes]:
         """A stream that reads `read_ahead` bytes beyond those asked for."""

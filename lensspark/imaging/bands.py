@@ -10,16 +10,17 @@ from lensspark.errors import Status, Unusable
 from lensspark.files import File
 
 FITS_SUFFIXES = tuple(
-    f".{kind}{packing}" for kind in ("fits", "fit", "fts") for packing in ("", ".gz", ".fz")
+    f".{kind}{packing}" for kind in ("fits", "fit", "fts") for packing in ("", ".gz", ".bz2", ".fz")
 )
 SUFFIXES = (*FITS_SUFFIXES, ".png", ".jpg", ".jpeg", ".npy")
-COMMON_BANDS = (*"UGRIZYJHK", "KS", "VIS", "NIR_Y", "NIR_J", "NIR_H")
+# In order of wavelength.
+COMMON_BANDS = (*"UGRI", "VIS", "Z", "Y", "NIR_Y", "J", "NIR_J", "H", "NIR_H", "K", "KS")
+_SPACE_BAND = r"F\d{3,4}(?:W2?|M|N|X|LP)|W[1-4]"  # of HST, JWST and WISE
+
+_JWST_AMONG_HST = ("F277W", "F322W2", "F356W", "F444W", "F560W", "F770W")
 
 _SUFFIX = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})$", re.IGNORECASE)
-_AUXILIARY = re.compile(
-    r"(^|[_.])(PSF|RMS|FLAGS?|MASK|WEIGHTS?|WHT|ERR|ERROR|SIGMA|VAR|VARIANCE|IVAR|INVVAR|DQ|SEG|CTX)"
-    r"\d*($|[_.])"
-)
+_PLAIN_BAND = re.compile(rf"(?<![A-Z0-9])(?:({_SPACE_BAND}|VIS|KS|[UGZYJHK])|([RI])2?)(?![A-Z0-9])")
 
 
 def band_key(name: str) -> str:
@@ -27,9 +28,35 @@ def band_key(name: str) -> str:
     return name.upper().replace("-", "_").replace(" ", "_")
 
 
-def is_auxiliary(name: str) -> bool:
-    """Whether an extension's or a file's name says that it is a PSF, a noise map or a mask."""
-    return bool(_AUXILIARY.search(band_key(name)))
+def plain_band(name: str) -> str | None:
+    """The band in a filter's name, in upper case: G for `DECAM_g`, `HSC-G` and `g DECam c0001`."""
+    found = _PLAIN_BAND.search(name.upper())
+    return found and (found[1] or found[2])
+
+
+def is_band(name: str) -> bool:
+    """Whether `name` is a band that most astronomers would know, and nothing more."""
+    return bool(_band_word(None).fullmatch(name))
+
+
+def wavelength_order(band: str | None) -> tuple[float, str]:
+    """A key that sorts bands from blue to red, and those that it does not know last."""
+    plain = plain_band(band or "") or ""
+    if plain in COMMON_BANDS:
+        return COMMON_BANDS.index(plain), band or ""
+    number = int(digits[0]) if (digits := re.search(r"\d{3,4}", plain)) else 10_000
+    # JWST's filters, and HST's infrared ones, are named in tens of nanometres; most others in one.
+    return number * (10 if _is_infrared(plain, number) else 1), band or ""
+
+
+def _is_infrared(band: str, number: int) -> bool:
+    return number < 218 or band in _JWST_AMONG_HST or (band.endswith("M") and number < 500)
+
+
+def band_in_name(file: File, bands: tuple[str, ...] | None = None) -> str | None:
+    """The one of `bands` that a file's name or folder holds; by default any, as it is spelled."""
+    split = _split_band(file, bands)
+    return split and split[0]
 
 
 def stem(file: File) -> str:
@@ -62,9 +89,12 @@ def group_by_band(
         for (_, name), by_band in groups.items()
         for together in zip_longest(*by_band.values())
     ]
+    # Beside HSC-G, the other bands are spelled HSC-R, HSC-I and so on.
+    prefixes = {band_key(band).rpartition("_")[0] for band in bands} - {""}
+    alike = tuple(f"{prefix}_{band}" for prefix in sorted(prefixes) for band in COMMON_BANDS)
     for file in others:
-        sibling = _split_band(file, COMMON_BANDS) if groups else None
-        if not (sibling and sibling[1] in groups):
+        siblings = (_split_band(file, each) for each in {alike or None, None} if groups)
+        if not any(sibling and sibling[1] in groups for sibling in siblings):
             entries.append((stem(file), (file,)))
     return sorted(entries)
 
@@ -73,8 +103,10 @@ def bands_by_file(
     files: Sequence[File], bands: tuple[str, ...] | None
 ) -> list[tuple[File, tuple[str, ...] | None]]:
     """The bands to take from each file of one group, in the order asked."""
-    if not bands or len(files) == 1:
-        return [(file, bands) for file in files]
+    if len(files) == 1:
+        return [(files[0], bands)]
+    if not bands:
+        return [(file, (band,) if (band := band_in_name(file)) else None) for file in files]
     named = {split[0]: file for file in files if (split := _split_band(file, bands))}
     if not named and len(files) == len(bands):
         named = dict(zip(bands, files, strict=True))
@@ -87,7 +119,7 @@ def bands_by_file(
     return [(named[band], (band,)) for band in bands]
 
 
-def _split_band(file: File, bands: tuple[str, ...]) -> tuple[str, tuple[str, str]] | None:
+def _split_band(file: File, bands: tuple[str, ...] | None) -> tuple[str, tuple[str, str]] | None:
     """The band that a path names, and the (folder, name) that its companions share."""
     pattern = _band_word(bands)
     folder, name = file.path.rpartition("/")[0], stem(file)
@@ -100,13 +132,15 @@ def _split_band(file: File, bands: tuple[str, ...]) -> tuple[str, tuple[str, str
         word = whole
     else:
         return None
-    band = next(band for band in bands if band_key(band) == band_key(word[0]))
-    return band, (_band_word((*bands, *COMMON_BANDS)).sub("", folder), name)
+    band = next((band for band in bands or () if band_key(band) == band_key(word[0])), word[0])
+    return band, (_band_word(None).sub("", pattern.sub("", folder)), name)
 
 
 @lru_cache
-def _band_word(bands: tuple[str, ...]) -> re.Pattern[str]:
+def _band_word(bands: tuple[str, ...] | None) -> re.Pattern[str]:
     # A number picks a cube's plane: in a file name it is part of the id.
-    names = sorted((band_key(band) for band in bands if not band.isdigit()), key=len, reverse=True)
+    names = [band_key(band) for band in bands or COMMON_BANDS if not band.isdigit()]
+    names.sort(key=len, reverse=True)
     spellings = "|".join(re.escape(name).replace("_", "[-_ ]") for name in names) or "(?!)"
+    spellings += "" if bands else f"|{_SPACE_BAND}"
     return re.compile(f"(?<![^-_./])(?:{spellings})(?![^-_./])", re.IGNORECASE)

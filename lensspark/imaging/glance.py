@@ -13,11 +13,12 @@ from astropy.io import fits
 
 from lensspark.errors import Unusable
 from lensspark.files import File
-from lensspark.imaging.bands import is_auxiliary, stem
+from lensspark.imaging.bands import stem
 from lensspark.imaging.hdus import open_fits_bytes
 from lensspark.imaging.pictures import read_npy_header
 from lensspark.imaging.reading import reading
 from lensspark.imaging.request import ImageRequest
+from lensspark.imaging.science import is_auxiliary
 from lensspark.imaging.size import Size
 from lensspark.imaging.stack_axes import Holds, judge_shape
 

@@ -1,6 +1,8 @@
 """The HDUs of a FITS file, for images and catalogues, without trusting what its headers claim."""
 
+import bz2
 import gzip
+import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import IO, Any, cast
@@ -18,10 +20,10 @@ _CARD_BYTES = 80
 def open_fits_bytes(file: File, read_ahead: int = STREAMING_BYTES) -> Iterator[IO[bytes]]:
     """A file's FITS bytes, unzipped. `read_ahead` is as for `File.open`."""
     with file.open(read_ahead) as stream:
-        if not file.is_gzipped:
+        if not file.is_zipped:
             yield stream
             return
-        unzipped = _Unzipped(fileobj=stream)
+        unzipped = _Gunzipped(fileobj=stream) if file.is_gzipped else _Bunzipped(stream)
         try:
             yield cast(IO[bytes], unzipped)
         finally:
@@ -44,7 +46,7 @@ def whole_hdus(file: File, stream: IO[bytes]) -> Iterator[Any]:
     for hdu in read_hdus(stream):
         end = end_of(hdu)
         # Unzipping stops where the bytes do. It is there already, as astropy skips to each end.
-        size = stream.seek(max(end, stream.tell())) if file.is_gzipped else file.size
+        size = stream.seek(max(end, stream.tell())) if file.is_zipped else file.size
         # Some writers leave out the padding of the last block, which harms no data.
         padding = 0 if isinstance(hdu, fits.CompImageHDU) else -hdu.size % BLOCK_BYTES
         if size < end - padding:
@@ -58,7 +60,7 @@ def end_of(hdu: Any) -> int:
     return int(place["datLoc"] + place["datSpan"])
 
 
-class _Unzipped(gzip.GzipFile):
+class _Unzipped(io.BufferedIOBase):
     """Stops a header that never ends, since a small file can unzip to any length.
 
     Attributes:
@@ -84,3 +86,11 @@ class _Unzipped(gzip.GzipFile):
     def seek(self, offset: int, whence: int = 0) -> int:
         self._header_bytes = 0
         return super().seek(offset, whence)
+
+
+class _Gunzipped(_Unzipped, gzip.GzipFile):
+    pass
+
+
+class _Bunzipped(_Unzipped, bz2.BZ2File):
+    pass

@@ -6,9 +6,10 @@ from typing import Generic, Protocol, TypeVar
 
 from lensspark.errors import Status, Unusable
 from lensspark.files import File
-from lensspark.imaging.bands import band_key
+from lensspark.imaging.bands import band_in_name, band_key, plain_band
 from lensspark.imaging.cutouts import Layout, Pixels
 from lensspark.imaging.request import ImageRequest
+from lensspark.imaging.science import has_word
 
 
 class Image(Protocol):
@@ -44,29 +45,19 @@ def choose_planes(
     file: File, images: Iterable[ImageT], bands: tuple[str, ...] | None
 ) -> list[Plane[ImageT]]:
     """The planes that hold `bands`, in that order; with none asked, all that the file offers."""
-    seen: list[ImageT] = []
-    unseen = {band_key(band) for band in bands or ()}
-    for image in images:
-        seen.append(image)
-        unseen.discard(band_key(image.extension))
-        if bands and not unseen:
-            break  # Later headers need not be parsed.
-    if not seen:
-        raise Unusable(Status.UNREADABLE, f"{file.path} holds no science image; leave it out")
-    planes = [
-        Plane(image, index, image.bands[index] if image.bands else None)
-        for image in seen
-        for index in range(image.shape[0])
-    ]
+    seen = list(images)
+    planes = _planes(seen)
     if not bands:
-        names = {plane.band for plane in planes} - {None}
-        if len(seen) > 1 and len(names) < len(planes):
-            raise _ambiguous(file, seen)
         return planes
     if len(seen) == 1 and not seen[0].bands and not any(map(str.isdigit, bands)):
         _check_depth(file, len(planes), bands)
         return [Plane(seen[0], index, band) for index, band in enumerate(bands)]
     return [_find(file, planes, band) for band in bands]
+
+
+def holds_band(file: File, images: Iterable[Image], band: str) -> bool:
+    """Whether the name of an extension, or the band that a header states, answers to `band`."""
+    return bool(_matches(file, _planes(images), band))
 
 
 def layout_of(
@@ -81,18 +72,18 @@ def layout_of(
     return Layout(
         shape=(len(planes), *shape),
         dtype=dtype,
-        bands=_if_all_known(bands),
+        bands=if_all_known(bands),
         pixel_scale=next(
             filter(None, (plane.image.pixel_scale for plane in planes)), request.pixel_scale
         ),
-        zero_point=_if_all_known(zero_points),
+        zero_point=if_all_known(zero_points),
     )
 
 
 _Value = TypeVar("_Value")
 
 
-def _if_all_known(values: list[_Value | None]) -> tuple[_Value, ...] | None:
+def if_all_known(values: Sequence[_Value | None]) -> tuple[_Value, ...] | None:
     known = tuple(value for value in values if value is not None)
     return known if len(known) == len(values) else None
 
@@ -114,34 +105,46 @@ def _check_depth(file: File, depth: int, bands: tuple[str, ...]) -> None:
 def _find(file: File, planes: list[Plane[ImageT]], band: str) -> Plane[ImageT]:
     if band.isdigit() and int(band) < len(planes):
         return planes[int(band)]
-    key = band_key(band)
-    matches = (
-        [plane for plane in planes if band_key(plane.image.extension) == key]
-        or [plane for plane in planes if band_key(plane.band or "") == key]
-        # `r` is a word of `OCAM_r_SDSS` and of `DES_R`.
-        or [plane for plane in planes if f"_{key}_" in f"_{band_key(plane.band or '')}_"]
-    )
+    matches = _matches(file, planes, band)
     if len(matches) > 1:
-        raise _ambiguous(file, [plane.image for plane in matches])
+        names = listing(plane.band or plane.image.extension for plane in matches)
+        raise Unusable(
+            Status.MISSING_BAND,
+            f"{file.path} has several {band} bands; choose --bands from {names}",
+        )
     if not matches:
         offered = (plane.band or f"{number} (unnamed)" for number, plane in enumerate(planes))
         raise Unusable(
             Status.MISSING_BAND,
-            f"{file.path} has no band {band}; choose --bands from {_listing(offered)}",
+            f"{file.path} has no band {band}; choose --bands from {listing(offered)}",
         )
     return Plane(matches[0].image, matches[0].index, band)
 
 
-def _ambiguous(file: File, images: Sequence[Image]) -> Unusable:
-    names = [image.extension for image in images]
-    choices = _listing(names) if all(names) and len(set(names)) == len(names) else "0, 1, ..."
-    return Unusable(
-        Status.MISSING_BAND,
-        f"{file.path} holds {len(images)} images that no band name tells apart; "
-        f"name an extension with --bands: {choices}",
+def _planes(images: Iterable[ImageT]) -> list[Plane[ImageT]]:
+    return [
+        Plane(image, index, image.bands[index] if image.bands else None)
+        for image in images
+        for index in range(image.shape[0])
+    ]
+
+
+def _matches(file: File, planes: list[Plane[ImageT]], band: str) -> list[Plane[ImageT]]:
+    key, named = band_key(band), [(plane, plane.band) for plane in planes if plane.band]
+    return (
+        [plane for plane in planes if band_key(plane.image.extension) == key]
+        or [plane for plane, name in named if band_key(name) == key]
+        # `r` is a word of `OCAM_r_SDSS` and of `r.MP9602`.
+        or [plane for plane, name in named if has_word(name, band) or plain_band(name) == key]
+        # Euclid's file for DES-G says DECAM_g. A header that names another band is believed.
+        or [
+            plane
+            for plane, name in named
+            if plain_band(name) in (None, plain_band(band)) and band_in_name(file, (band,))
+        ]
     )
 
 
-def _listing(names: Iterable[str], limit: int = 12) -> str:
+def listing(names: Iterable[str], limit: int = 12) -> str:
     distinct = list(dict.fromkeys(names))
     return ", ".join(distinct[:limit]) + (", ..." if len(distinct) > limit else "")

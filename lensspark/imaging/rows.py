@@ -15,6 +15,7 @@ from lensspark.files.streams import RANGES_IN_FLIGHT
 from lensspark.imaging.cutouts import Pixels
 from lensspark.imaging.fits import FitsImage
 from lensspark.imaging.hdus import open_fits_bytes, read_hdus
+from lensspark.imaging.photometry import Softening
 from lensspark.imaging.reading import reading
 from lensspark.overlap import map_ahead
 
@@ -30,6 +31,7 @@ class StoredPlane:
         index: The plane's number in that HDU.
         offset: Bytes before the plane in the unzipped file. None if it is tile-compressed.
         scaling: The BSCALE, BZERO and BLANK cards that change its values, as header text.
+        softening: What then turns them into linear flux.
     """
 
     file: File
@@ -38,6 +40,7 @@ class StoredPlane:
     bitpix: int
     offset: int | None
     scaling: str
+    softening: Softening | None
 
     @classmethod
     def locate(cls, file: File, image: FitsImage, index: int) -> Self:
@@ -51,7 +54,13 @@ class StoredPlane:
         )
         is_compressed = isinstance(image.hdu, fits.CompImageHDU)
         return cls(
-            file, image.number, index, header["BITPIX"], None if is_compressed else offset, scaling
+            file,
+            image.number,
+            index,
+            header["BITPIX"],
+            None if is_compressed else offset,
+            scaling,
+            image.softening,
         )
 
     @property
@@ -75,7 +84,7 @@ class RowReader(ExitStack):
             return int(self._compressed_hdu(plane).tile_shape[-2]) if plane.offset is None else 1
 
     def read(self, plane: StoredPlane, strips: Sequence[range]) -> Iterator[Pixels]:
-        """The whole rows in each of `strips`, which must be in order, shaped (y, x).
+        """The linear flux in each of `strips`, which must be in order, shaped (y, x).
 
         Raises:
             Unusable: If the file cannot be read.
@@ -84,7 +93,7 @@ class RowReader(ExitStack):
         for _ in strips:
             with reading(plane.file):
                 strip = next(pixels)
-            yield strip
+            yield plane.softening.to_flux(strip) if plane.softening else strip
 
     def _read(self, plane: StoredPlane, strips: Sequence[range]) -> Generator[Pixels, None, None]:
         if plane.offset is None:
@@ -114,8 +123,8 @@ def strips_ahead(file: File) -> int:
 
 def _read_spans(file: File, spans: Sequence[tuple[int, int]]) -> Iterator[bytes]:
     """The bytes of each (start, length) in the unzipped file."""
-    if file.is_gzipped:
-        # gzip seeks backwards by starting again, so each plane has a stream of its own.
+    if file.is_sequential:
+        # Unzipping seeks backwards by starting again, so each plane has a stream of its own.
         with open_fits_bytes(file) as stream:
             for start, length in spans:
                 stream.seek(start)

@@ -3,8 +3,9 @@
 import re
 import warnings
 import zlib
+from collections.abc import Mapping
 from functools import lru_cache
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from astropy.coordinates import SkyCoord
@@ -19,16 +20,50 @@ Doubles: TypeAlias = NDArray[np.float64]
 
 _WCS_KEYWORD = re.compile(
     r"(CTYPE|CUNIT|CRVAL|CRPIX|CDELT|CROTA)[12]|(CD|PC)([12]_[12]|00[12]00[12])|PV[12]_\d+|PROJP\d"
-    r"|[AB]P?_(ORDER|\d+_\d+)|LONPOLE|LATPOLE|RADEC?SYS|EQUINOX|EPOCH"
+    r"|LONPOLE|LATPOLE|RADEC?SYS|EQUINOX|EPOCH"
+    r"|WAT[12]_\d+"  # IRAF's TNX and ZPX
+    r"|AMD[XY]\d+|PPO\d|PLT(RA[HMS]|DEC(SN|[DMS]))|CNPIX[12]|[XY]PIXELSZ|PLATEID"  # the DSS
 )
+_WCS_OR_SIP_KEYWORD = re.compile(rf"{_WCS_KEYWORD.pattern}|[AB]P?_(ORDER|\d+_\d+)")
+_DRIZZLE_KEYWORDS = ("NDRIZIM", "NDRIZ", "D001VER", "D001DATA", "DRIZKERN", "DRIZPIXF")
+_LANDMARKS = [0, 8, 40, 72, 80]  # The corners and centre of `sample_pixels`.
 _WHOLE_SKY = 2.0
 _ROUND_TRIP_PIXELS = 0.05
 
 
-def pack_wcs(header: fits.Header) -> bytes:
-    """The cards that define an image's celestial WCS, digit for digit, in a few hundred bytes."""
-    cards = (card.image for card in header.cards if _WCS_KEYWORD.fullmatch(card.keyword))
+class Footprint(NamedTuple):
+    """Where an image lies, in unit vectors.
+
+    Attributes:
+        centre, radius: A ball that holds every pixel.
+        landmarks: Its corners and centre, end to end. Images on one grid share them.
+    """
+
+    centre: tuple[float, float, float]
+    radius: float
+    landmarks: Doubles
+
+
+def pack_wcs(header: fits.Header, inherited: Mapping[str, Any]) -> bytes:
+    """The cards that define an image's celestial WCS, digit for digit, in a few hundred bytes.
+
+    Args:
+        inherited: Its cards together with those of the primary header.
+    """
+    # Drizzling removes the distortion, and some tools leave its cards behind.
+    is_stale = has_stray_sip(header) and is_drizzled(inherited)
+    kept = _WCS_KEYWORD if is_stale else _WCS_OR_SIP_KEYWORD
+    cards = (card.image for card in header.cards if kept.fullmatch(card.keyword))
     return zlib.compress("".join(cards).encode())
+
+
+def has_stray_sip(header: fits.Header) -> bool:
+    """Whether it has SIP's coefficients, though its projection does not call for them."""
+    return "A_ORDER" in header and not str(header.get("CTYPE1")).endswith("-SIP")
+
+
+def is_drizzled(cards: Mapping[str, Any]) -> bool:
+    return any(keyword in cards for keyword in _DRIZZLE_KEYWORDS)
 
 
 def sample_pixels(shape: tuple[int, int]) -> tuple[Doubles, Doubles]:
@@ -41,8 +76,12 @@ class SkyGrid:
     """The WCS that `pack_wcs` kept. Raises ValueError unless it is equatorial or galactic."""
 
     def __init__(self, packed: bytes) -> None:
+        header = fits.Header.fromstring(zlib.decompress(packed).decode())
+        if has_stray_sip(header):  # astropy applies them either way, but logs a page of advice.
+            for axis in {"CTYPE1", "CTYPE2"}.intersection(header):
+                header[axis] = f"{header[axis][:8]}-SIP"
         with warnings.catch_warnings(action="ignore"):
-            self._wcs = WCS(fits.Header.fromstring(zlib.decompress(packed).decode()))
+            self._wcs = WCS(header)
         if self._wcs.wcs.lngtyp not in ("RA", "GLON"):
             raise ValueError("its axes are neither equatorial nor galactic")
         self._frame = wcs_to_celestial_frame(self._wcs)
@@ -70,14 +109,24 @@ class SkyGrid:
                 pixels[row] = self._invert(world[[row]], tolerance)
         return pixels[:, 0], pixels[:, 1]
 
-    def footprint(self, shape: tuple[int, int]) -> tuple[tuple[float, float, float], float]:
-        """The centre and radius of a ball that holds the unit vector of every pixel."""
+    def footprint(self, shape: tuple[int, int]) -> Footprint:
+        """That of an image shaped (y, x)."""
         vectors = unit_vectors(*self.to_sky(*sample_pixels(shape)))
+        landmarks = np.nan_to_num(vectors[_LANDMARKS]).ravel()
         if np.isnan(vectors).any():
-            return (0.0, 0.0, 0.0), _WHOLE_SKY
+            return Footprint((0.0, 0.0, 0.0), _WHOLE_SKY, landmarks)
         centre = vectors[len(vectors) // 2]
         radius = np.linalg.norm(vectors - centre, axis=1).max()
-        return tuple(centre.tolist()), 1.02 * float(radius)  # An edge may bulge between samples.
+        # An edge may bulge between samples.
+        return Footprint(tuple(centre.tolist()), 1.02 * float(radius), landmarks)
+
+    def pixel_scale(self, shape: tuple[int, int]) -> float:
+        """Arcseconds per pixel, in the middle of an image shaped (y, x)."""
+        x, y = np.array([[0, 1, 0], [0, 0, 1]]) + np.array(shape[::-1])[:, None] / 2
+        middle, right, up = unit_vectors(*self.to_sky(x, y))
+        return float(
+            np.degrees(np.linalg.norm(np.cross(right - middle, up - middle)) ** 0.5) * 3600
+        )
 
     def _invert(self, world: Doubles, tolerance: float) -> Doubles:
         try:

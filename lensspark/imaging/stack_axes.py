@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 from lensspark.errors import InputError
-from lensspark.imaging.bands import COMMON_BANDS, band_key, is_auxiliary
+from lensspark.imaging.bands import COMMON_BANDS, band_key
 from lensspark.imaging.containers import Array
 from lensspark.imaging.pictures import MAX_BANDS
+from lensspark.imaging.science import is_auxiliary
 from lensspark.settings import suggest
 
 _MIN_SIDE = 8

@@ -1,48 +1,62 @@
-"""Sorting a survey's files into tiles by their names."""
+"""Choosing, by their names, which of a survey's files may be its tiles."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from lensspark.errors import InputError
 from lensspark.files import File
-from lensspark.imaging.bands import band_key, group_by_band, is_auxiliary, stem
+from lensspark.imaging.bands import band_key, group_by_band
+from lensspark.imaging.request import ImageRequest
+from lensspark.imaging.science import is_auxiliary, named_paths, with_word
 
 
-def group_tiles(
-    files: Iterable[File], bands: tuple[str, ...] | None, name_pattern: str | None = None
-) -> list[tuple[File, ...]]:
-    """The files of each tile, in the order of `bands`. Other bands' files are left out.
+def select_tile_files(
+    files: Sequence[File], request: ImageRequest, name_pattern: str | None = None
+) -> tuple[list[File], list[File]]:
+    """The files whose headers are worth reading, and those named as something other than science.
 
     Args:
         name_pattern: A regular expression searched for in each file name, with a group `tile`
-            and optional groups `band` and `version`. Files that do not match are left out, and
-            the highest version of each band wins. Without it, files go together as stamps do,
-            less those whose names say that they are weights, masks or PSFs.
+            and optional groups `band` and `version`. If it fits any, the others are left out, and
+            the highest version of each band wins.
     """
-    if name_pattern is not None:
-        return _group_by_pattern(files, bands, _compile(name_pattern))
-    files = list(files)
-    science = [file for file in files if not is_auxiliary(stem(file))]
-    return [group for _, group in group_by_band(science or files, bands)]
-
-
-def _group_by_pattern(
-    files: Iterable[File], bands: tuple[str, ...] | None, pattern: re.Pattern[str]
-) -> list[tuple[File, ...]]:
-    matches = [
-        (match.groupdict(""), file) for file in files if (match := pattern.search(file.name))
+    if name_pattern and (newest := _newest(files, request.bands, _compile(name_pattern))):
+        files = newest
+    named = with_word(files, request.science)
+    science = [
+        file
+        for file, path in zip(named, named_paths(named), strict=True)
+        if not _is_auxiliary(path, request.science)
     ]
-    matches.sort(key=lambda match: (_natural_order(match[0].get("version", "")), match[1]))
-    tiles: dict[str, dict[str, File]] = defaultdict(dict)
-    for parts, file in matches:
-        tiles[parts["tile"]][band_key(parts.get("band", ""))] = file
-    wanted = list(map(band_key, bands)) if bands and "band" in pattern.groupindex else None
-    groups = (
-        tuple(by_band[band] for band in wanted or sorted(by_band) if band in by_band)
-        for _, by_band in sorted(tiles.items())
-    )
-    return [group for group in groups if group]
+    in_bands = {file for _, group in group_by_band(science, request.bands) for file in group}
+    return sorted(in_bands), sorted({*files} - {*science})
+
+
+def _is_auxiliary(path: str, science: str | None) -> bool:
+    """By its name, or by a folder with no other name than `weights` or the like."""
+    *folders, name = path.split("/")
+    return any(is_auxiliary(part, science) for part in (name, *filter(str.isalpha, folders)))
+
+
+def _newest(
+    files: Iterable[File], bands: tuple[str, ...] | None, pattern: re.Pattern[str]
+) -> list[File]:
+    versions: dict[tuple[str, str], dict[str, list[File]]] = defaultdict(lambda: defaultdict(list))
+    for file in files:
+        if match := pattern.search(file.name):
+            parts = match.groupdict("")
+            tile = parts["tile"], band_key(parts.get("band", ""))
+            versions[tile][_natural_order(parts.get("version", ""))].append(file)
+    wanted = {band_key(band) for band in bands or ()}
+    if not wanted & {band for _, band in versions}:  # Their headers may spell the bands otherwise.
+        wanted = {band for _, band in versions}
+    return [
+        file
+        for (_, band), by_version in versions.items()
+        if band in wanted
+        for file in by_version[max(by_version)]
+    ]
 
 
 def _compile(name_pattern: str) -> re.Pattern[str]:

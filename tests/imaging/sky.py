@@ -4,7 +4,9 @@ import numpy as np
 from astropy.io import fits
 
 from lensspark.files import File, find_files
+from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.stamps import SUFFIXES
+from lensspark.imaging.tile_sets import find_tiles
 
 
 def sky_header(ra=150.0, dec=2.0, shape=(60, 80), scale=0.2, angle=0.0, **cards):
@@ -32,6 +34,10 @@ def write_image(path, pixels, header=None):
 def write_extensions(path, *hdus):
     fits.HDUList([fits.PrimaryHDU(), *hdus]).writeto(path)
     return listed(path)
+
+
+def tiles_in(files, bands=None, **request):
+    return find_tiles(files, ImageRequest(bands, **request)).tiles
 
 
 def named(*paths):

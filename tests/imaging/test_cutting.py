@@ -20,9 +20,8 @@ from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.size import Size
 from lensspark.imaging.stamps import SUFFIXES, read_stamp
 from lensspark.imaging.tile_index import TileIndex
-from lensspark.imaging.tiles import describe_tile, group_tiles
 from tests.faulty_store import store  # noqa: F401
-from tests.imaging.sky import listed, noise, sky_header, write_extensions, write_image
+from tests.imaging.sky import listed, noise, sky_header, tiles_in, write_extensions, write_image
 from tests.s3 import s3_bucket, s3_environment  # noqa: F401
 
 pytestmark = pytest.mark.filterwarnings("error::astropy.utils.exceptions.AstropyWarning")
@@ -84,7 +83,7 @@ def reference(pixels, x, y, side):
 @pytest.mark.parametrize("name", STORAGE)
 def test_stamps_equal_cutout2d(tmp_path, name):
     file = write_extensions(tmp_path / name, STORAGE[name]())
-    [tile] = describe_tile([file], ImageRequest())
+    [tile] = tiles_in([file])
     for side in 1, 10, 11, 64:
         expected = reference(fits.getdata(file.path), X, Y, side)
         np.testing.assert_array_equal(cut_all(tile, X, Y, side), expected, strict=True)
@@ -93,14 +92,14 @@ def test_stamps_equal_cutout2d(tmp_path, name):
 def test_bands_keep_their_order(tmp_path):
     for value, band in enumerate("gri", 1):
         write_image(tmp_path / f"a_{band}.fits", np.full(SHAPE, value, "f4"), sky_header())
-    [files] = group_tiles(find_files([str(tmp_path)], SUFFIXES), ("i", "g", "r"))
-    [tile] = describe_tile(files, ImageRequest(("i", "g", "r")))
+    files = find_files([str(tmp_path)], SUFFIXES)
+    [tile] = tiles_in(files, ("i", "g", "r"))
     assert (cut_all(tile, X, Y, 5)[:, :, 2, 2] == [3, 1, 2]).all()
 
 
 def test_each_compression_tile_is_decompressed_once(tmp_path, monkeypatch):
     file = write_extensions(tmp_path / "a.fits.fz", compressed(tile_shape=(25, 25)))
-    [tile] = describe_tile([file], ImageRequest())
+    [tile] = tiles_in([file])
     decompressed = spy(monkeypatch, _tiled_compression, "_decompress_tile")
     cut_all(tile, np.full(200, 20), np.arange(200), 11)
     assert len(decompressed) == 16
@@ -109,7 +108,7 @@ def test_each_compression_tile_is_decompressed_once(tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", ["float32.fits", "scaled.fits", "cube.fits.gz", "rows.fits.fz"])
 def test_a_file_that_fails_midway_is_unreadable(tmp_path, name):
     file = write_extensions(tmp_path / name, STORAGE[name]())
-    [tile] = describe_tile([file], ImageRequest())
+    [tile] = tiles_in([file])
     os.truncate(file.path, int(0.7 * file.size))
     with pytest.raises(Unusable, match=name) as caught:
         cut_all(tile, X, Y, 11)
@@ -120,14 +119,14 @@ def test_a_file_that_fails_midway_is_unreadable(tmp_path, name):
 def test_an_object_store_gives_the_same_pixels(tmp_path, s3_bucket, name):  # noqa: F811
     local = write_extensions(tmp_path / name, STORAGE[name]())
     remote, pixels = upload(local, s3_bucket), fits.getdata(local.path)
-    [tile] = describe_tile([remote], ImageRequest())
+    [tile] = tiles_in([remote])
     np.testing.assert_array_equal(cut_all(tile, X, Y, 11), reference(pixels, X, Y, 11))
     assert np.array_equal(read_stamp([remote], ImageRequest(), None).pixels.squeeze(), pixels)
 
 
 def test_an_object_store_is_asked_only_for_the_rows_needed(store):  # noqa: F811
     write_image(store.folder / "a.fits", noise((1000, 1000)), sky_header())
-    [tile] = describe_tile([store.file("a.fits")], ImageRequest())
+    [tile] = tiles_in([store.file("a.fits")])
     assert sum(map(len, store.ranges)) < 200_000
     store.ranges.clear()
     cut_all(tile, [5, 500, 900], [100, 105, 900], 10, batch_bytes=400)
@@ -136,7 +135,7 @@ def test_an_object_store_is_asked_only_for_the_rows_needed(store):  # noqa: F811
 
 def test_strips_are_fetched_side_by_side_and_only_a_few_ahead(store, monkeypatch):  # noqa: F811
     write_image(store.folder / "a.fits", noise((1000, 1000)), sky_header())
-    [tile] = describe_tile([store.file("a.fits")], ImageRequest())
+    [tile] = tiles_in([store.file("a.fits")])
     store.ranges.clear()
     get, turns = S3Stream._get, iter(range(1000))
     all_under_way = threading.Barrier(RANGES_IN_FLIGHT, timeout=60)
@@ -155,9 +154,7 @@ def test_strips_are_fetched_side_by_side_and_only_a_few_ahead(store, monkeypatch
 
 def test_kids_fields_equal_cutout2d(real_data):
     files = find_files([str(real_data / "kids/tiles")], SUFFIXES)
-    tiles = [
-        tile for group in group_tiles(files, None) for tile in describe_tile(group, ImageRequest())
-    ]
+    tiles = tiles_in(files)
     catalog = Table.read(real_data / "kids/catalog.csv")
     found = TileIndex(tiles).assign(catalog["ra"], catalog["dec"], Size.parse(41))
     assert [Path(tiles[number].name).stem for number in found.tile] == list(catalog["field"])

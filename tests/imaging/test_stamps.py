@@ -3,6 +3,7 @@ import warnings
 
 import numpy as np
 import pytest
+from astropy import units as u
 from astropy.io import fits
 from astropy.wcs import WCS
 from astropy.wcs.utils import proj_plane_pixel_area
@@ -92,11 +93,32 @@ def test_a_stated_band_must_be_the_one_asked(tmp_path):
 @pytest.mark.parametrize(
     ("cards", "zero_point"),
     [({}, None), ({"PHOTZP": 30}, (30,)), ({"BUNIT": "Jy", "MAGZERO": 24.6}, (8.9,)),
-     ({"BUNIT": "nJy"}, (31.4,)), ({"BUNIT": "Jy/beam"}, None), ({"MAGZERO": "N/A"}, None)],
+     ({"BUNIT": "nJy"}, (31.4,)), ({"BUNIT": "Jy/beam"}, None), ({"MAGZERO": "N/A"}, None),
+     ({"ZEROPNT": 0.0}, (0,)), ({"FLUXMAG0": 10**10.8}, (27,)), ({"BUNIT": "nanomaggie"}, (22.5,)),
+     ({"BUNIT": "10.0*nanoJansky", "PHOTFLAM": 1e-19}, (28.9,)), ({"BUNIT": "UJY/pixel"}, (23.9,)),
+     ({"MAGZPT": 24.0, "EXP_TIME": 10}, None), ({"PHOTZP": 30, "PHOTSYS": "VEGA"}, None),
+     ({"MAGZP": 20, "BAND": "K"}, None), ({"BUNIT": "nanomaggy", "FILTER": "W1"}, None),
+     ({"HIERARCH FPA.ZP": 25, "EXPTIME": 100}, (30,)), ({"BUNIT": "MJy/sr"}, None)],
 )  # fmt: skip
 def test_zero_points(tmp_path, cards, zero_point):
     file = write_image(tmp_path / "a.fits", noise(), fits.Header(cards))
     assert read_stamp([file], ImageRequest(), None).layout.zero_point == zero_point
+
+
+def test_space_telescopes_zero_points_are_astropys(tmp_path):
+    def zero_point(name, **cards):
+        file = write_image(tmp_path / name, noise(), sky_header(scale=0.03, **cards))
+        return pytest.approx(
+            read_stamp([file], ImageRequest(), None).layout.zero_point[0], abs=1e-3
+        )
+
+    hst = {"PHOTFLAM": 7.03e-20, "PHOTPLAM": 8045.0, "EXPTIME": 100}
+    flux = 7.03e-20 * u.erg / u.s / u.cm**2 / u.AA
+    for_a_second = flux.to_value(u.ABmag, u.spectral_density(8045 * u.AA))
+    assert zero_point("drz.fits", BUNIT="ELECTRONS/S", **hst) == for_a_second
+    assert zero_point("flt.fits", BUNIT="ELECTRONS", **hst) == for_a_second + 5
+    a_pixel = (u.MJy / u.sr * (0.03 * u.arcsec) ** 2).to(u.Jy).to_value(u.ABmag)
+    assert zero_point("i2d.fits", BUNIT="MJy/sr") == a_pixel
 
 
 def test_size_crops_centrally(tmp_path):

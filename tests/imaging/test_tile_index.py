@@ -9,11 +9,9 @@ from astropy.wcs import WCS
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.size import Size
 from lensspark.imaging.tile_index import TileIndex
-from lensspark.imaging.tiles import describe_tile
-from tests.imaging.sky import listed, noise, sky_header, write_image
+from tests.imaging.sky import listed, noise, sky_header, tiles_in, write_image
 
 SIP = {"CTYPE1": "RA---TAN-SIP", "CTYPE2": "DEC--TAN-SIP", "A_ORDER": 3, "B_ORDER": 3}
 TPV = {"CTYPE1": "RA---TPV", "CTYPE2": "DEC--TPV", "PV1_1": 1.0, "PV2_1": 1.0}
@@ -30,7 +28,7 @@ PROJECTIONS = {
 
 def tiles_of(folder, headers):
     files = [write_image(folder / f"{n}.fits", noise(), header) for n, header in enumerate(headers)]
-    return [tile for file in files for tile in describe_tile([file], ImageRequest())]
+    return [tile for file in files for tile in tiles_in([file])]
 
 
 def brute_force(headers, sky, side):
@@ -111,7 +109,7 @@ def test_impossible_positions_are_on_no_tile(tmp_path):
 )
 def test_real_distortions(real_data, name):
     file = listed(real_data / "fits" / name)
-    [tile] = describe_tile([file], ImageRequest())
+    [tile] = tiles_in([file])
     x, y = np.random.default_rng(0).uniform(0, min(tile.shape) - 1, (2, 50))
     sky = SkyCoord.from_pixel(x, y, WCS(fits.getdata(file.path, header=True)[1])).icrs
     found = TileIndex([tile]).assign(sky.ra.deg, sky.dec.deg, Size.parse(5))

@@ -7,11 +7,12 @@ from functools import partial
 
 from lensspark.errors import InputError
 from lensspark.files import File
-from lensspark.imaging.bands import COMMON_BANDS, FITS_SUFFIXES, band_key, is_auxiliary, stem
+from lensspark.imaging.bands import COMMON_BANDS, FITS_SUFFIXES, band_key, stem
 from lensspark.imaging.finding import with_suffix
 from lensspark.imaging.glance import Glance, glance
 from lensspark.imaging.kinds import CONTAINER_SUFFIXES, PARQUET_SUFFIXES
 from lensspark.imaging.parquet_stacks import ParquetStack
+from lensspark.imaging.science import is_auxiliary
 from lensspark.imaging.siblings import words_of
 from lensspark.imaging.stack_axes import Holds
 from lensspark.imaging.stacks import ArrayStack, Stack

@@ -1,35 +1,51 @@
 """Learning from their headers which tiles a survey's files hold."""
 
-from collections.abc import Sequence
-from functools import partial
-
-from lensspark.errors import InputError, Unusable
+from lensspark.console import note
+from lensspark.errors import InputError, Status, Unusable
 from lensspark.files import File
-from lensspark.imaging.tiles import Tile, describe_tile, group_tiles
+from lensspark.imaging.layers import read_layers
+from lensspark.imaging.planes import listing
+from lensspark.imaging.science import auxiliary_words, named_paths
+from lensspark.imaging.tile_files import select_tile_files
+from lensspark.imaging.tile_sets import find_tiles
+from lensspark.imaging.tiles import Tile
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.stream import distribute
+
+_SAMPLE_SIZE = 8
 
 
 def index_tiles(files: list[File], options: IngestOptions) -> tuple[list[Tile], list[str]]:
     """Read every tile's headers. Also gives the reason for each that is of no use."""
-    groups = group_tiles(files, options.bands, options.tile_names)
-    described = distribute(partial(_describe, options=options), groups)
-    tiles = [tile for each in described if isinstance(each, list) for tile in each]
-    skipped = [each for each in described if isinstance(each, str)]
-    if not tiles:
-        reason = skipped[0] if skipped else f"no file's name fits {options.tile_names}"
+    wanted, others = select_tile_files(files, options.request, options.tile_names)
+    if not wanted:
+        words = (word.lower() for path in named_paths(others) for word in auxiliary_words(path))
+        raise InputError(
+            f"{others[0].path} is named as a weight, a mask or a model, and so is every other "
+            f"file; add the science images, or give their word with --science ({listing(words)})"
+        )
+    found = find_tiles(wanted, options.request, distribute)
+    if not found.tiles:
+        reason, *_ = *found.skipped, *found.others.values()
         raise InputError(f"none of the {len(files):,} files is a usable tile: {reason}")
-    return tiles, skipped
+    if others := [*others, *found.others]:
+        note(f"Passed over, as not the science images: {_some([file.name for file in others])}")
+    for remark, names in found.remarks.items():
+        note(f"{_some(names)} {remark}")
+    return found.tiles, found.skipped
 
 
 def has_wcs(files: list[File], options: IngestOptions) -> bool:
     """Whether any of the first few files could be cut as a tile."""
-    groups = group_tiles(files, options.bands, options.tile_names)[:8]
-    return any(isinstance(_describe(group, options), list) for group in groups)
+    wanted, others = select_tile_files(files, options.request, options.tile_names)
+    for file in (wanted or others)[:_SAMPLE_SIZE]:
+        try:
+            return bool(read_layers(file, options.request))
+        except Unusable as fault:
+            if fault.status == Status.MISSING_BAND:
+                return True
+    return False
 
 
-def _describe(files: Sequence[File], options: IngestOptions) -> list[Tile] | str:
-    try:
-        return describe_tile(files, options.request)
-    except Unusable as fault:
-        return fault.detail
+def _some(names: list[str]) -> str:
+    return names[0] + (f" (and {len(names) - 1:,} more)" if len(names) > 1 else "")
