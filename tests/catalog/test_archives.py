@@ -273,3 +273,8 @@ def test_unknown_names_are_offered_and_then_read(saved):
     with pytest.raises(InputError, match=r"--ra-col \(alpha\) and --dec-col \(delta\)"):
         read(file)
     assert read(file, given={"ra": "alpha", "dec": "delta"})["ra"] == [2.5, 5.5]
+
+
+def test_a_short_first_row_does_not_hide_the_header_of_a_sheet(saved):
+    [file] = find_files([str(saved("id,label,note\na,lens\nb,lens,arc\nc,no,\n"))], ())
+    assert read_sheet(file, {}).cells("id") == list("abc")

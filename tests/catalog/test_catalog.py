@@ -49,6 +49,7 @@ SAVED_AS = {
     "comments": "# made today, by hand\n# " + PLAIN + "# the end\n",
     "row of units": PLAIN.replace("\n", "\n,[deg],[deg],,mag\n", 1),
     "title of known words": "ra dec id label name of lenses\n" + PLAIN,
+    "title of two lines": "Lens candidates\nMarch 2026\n" + PLAIN,
     "spaces": PLAIN.replace(",", " , "),
     "missing marks": PLAIN.replace("0,\n", "0,NaN\n"),
     "sexagesimal": PLAIN.replace("10.5,-2.25", "00:42:00,-02:15:00"),
@@ -260,3 +261,7 @@ def test_published_tables(real_data):
     assert (len(graded["id"]), graded["id"][0]) == (1_192, "J079.979720-31.818330")
     scores = read(real_data / "tables" / "bologna_scores.csv", given={"score": None}, only=())
     assert (scores["score"][0], scores["label"][:2]) == (0.9999890327453613, [0, 1])
+
+
+def test_a_title_above_one_column(saved):
+    assert read(saved("Our lens candidates\nobject id\nSDSS J1\n"))["id"] == ["SDSS J1"]

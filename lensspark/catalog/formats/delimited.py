@@ -1,10 +1,11 @@
 """The one reader of delimited text, for catalogues and grade sheets: Python's `csv`."""
 
 import csv
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 from typing import Any
 
 from lensspark.catalog.formats.table import open_lines
@@ -15,6 +16,7 @@ from lensspark.files import File
 FILLER = re.compile(r"[-=+:|\s]*")  # a blank row, or a rule
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 200
+_BLOCK = 2**16
 _MAX_CELL = 2**26  # A volunteer's drawing is long, but an open quote must not fill the memory.
 _MAX_COLUMNS = 2_000
 
@@ -35,9 +37,11 @@ class Layout:
 
     def records(self, file: File) -> Iterator[tuple[int, list[str]]]:
         """Each row that is no filler, with the number of the line on which it starts."""
-        csv.field_size_limit(_MAX_CELL)
         with open_lines(file) as text:
-            reader, line = self._reader(islice(text, self.skip, None), True), self.skip + 1
+            # By the block, since for each line the file would be asked whether it is closed.
+            blocks = iter(lambda: text.read(_BLOCK) + text.readline(), "")
+            lines = chain.from_iterable(io.StringIO(block, newline="") for block in blocks)
+            reader, line = self._reader(islice(lines, self.skip, None), True), self.skip + 1
             try:
                 for cells in reader:
                     if (cells and cells[0][-1:].isalnum()) or not FILLER.fullmatch("".join(cells)):
@@ -67,6 +71,7 @@ class Layout:
         )
 
     def _reader(self, lines: Iterable[str], strict: bool) -> Any:
+        csv.field_size_limit(_MAX_CELL)
         if self.edges:
             spans = [slice(*ends) for ends in pairwise(self.edges)]
             lines = ("\0".join(line[span].strip() for span in spans) for line in lines)
@@ -84,10 +89,13 @@ def find_header(
     That line has as many cells as the row below, which a title lacks, and the most known names.
     """
     best: tuple[tuple[int, ...], list[str], Layout] | None = None
+    is_settled = False
     for number, line in enumerate(head, 1):
         is_comment = line.startswith("#")
-        if best and not is_comment and _is_past_header(line, number - best[2].skip, *best[0][:2]):
-            break
+        if best and not is_comment:
+            is_row = is_settled and has_number(re.split(r"[,;|\s]", line))
+            if is_row or number > best[2].skip + _TITLE_LINES:
+                break
         if FILLER.fullmatch(line):
             continue
         below = next((row for row in head[number:] if row.strip() and row[0] != "#"), "")
@@ -97,11 +105,12 @@ def find_header(
         for layout in (Layout(mark, number) for mark in _DELIMITERS + " " * (not is_named)):
             names = layout.heading(line)
             known = count_known(names[:_MAX_COLUMNS])
-            fits = 1 < len(names) == len(layout.heading(below))
-            is_sure = fits or layout.delimiter != " "
-            rank = (known > 0, fits, is_sure, known, not has_number(names), nearness)
+            is_sure = known > 1 and is_named and not is_comment  # even above a ragged row
+            fits = is_sure or 1 < len(names) == len(layout.heading(below))
+            is_words = known > 1 or not has_number(names)
+            rank = (known > 0, is_words, fits, fits or is_named, known, nearness)
             if not best or rank > best[0]:
-                best = rank, names, layout
+                best, is_settled = (rank, names, layout), fits and known + is_named > 1
     if not best:
         raise InputError(f"{file.path} is empty; it has no header, and no row for any object")
     if len(best[1]) > _MAX_COLUMNS:
@@ -110,12 +119,6 @@ def find_header(
             "save it as Parquet"
         )
     return best[1:]
-
-
-def _is_past_header(line: str, distance: int, is_known: int, fits: int) -> bool:
-    """Whether the rows have begun, `distance` lines below the best header so far."""
-    words = re.split(r"[,;|\s]" if fits else r"[,;|\t]", line)
-    return bool(is_known) and (distance > _TITLE_LINES or has_number(map(str.strip, words)))
 
 
 def has_number(cells: Iterable[str]) -> bool:
