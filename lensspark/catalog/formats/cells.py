@@ -73,7 +73,7 @@ def parse(text: pa.Array, field: pa.Field, origin: str) -> pa.Array:
         raise InputError(
             f"{origin}, column {field.name!r}: {remarks[b'doubtful'].decode()!r} may have a "
             "thousands separator; save numbers without them and with one kind of decimal mark, "
-            "or leave the column out"
+            "or leave the column out with --keep-cols"
         )
     if field.type in (pa.string(), pa.null()):
         return rearm(text if b"verbatim" in remarks else trimmed(text))
