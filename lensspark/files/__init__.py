@@ -3,9 +3,11 @@
 import errno
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from glob import has_magic
+from io import BytesIO
 from operator import attrgetter
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -43,6 +45,7 @@ class File:
         version: Text that changes when the content does, and that a move or an exact copy keeps.
         changed: When a disk last saw it change. No program can set that back, nor copy it.
         member: Where it lies, if in a zip archive.
+        content: All its bytes, if they were `fetched`.
     """
 
     path: str
@@ -50,6 +53,7 @@ class File:
     version: str
     changed: str = field(default="", compare=False)
     member: Member | None = field(default=None, compare=False)
+    content: bytes | None = field(default=None, compare=False, repr=False)
 
     @property
     def name(self) -> str:
@@ -74,6 +78,8 @@ class File:
 
     def open(self, read_ahead: int = STREAMING_BYTES) -> IO[bytes]:
         """A stream that reads `read_ahead` bytes beyond those asked for."""
+        if self.content is not None:
+            return BytesIO(self.content)
         if member := self.member:
             ahead = min(read_ahead, member.packed_size + _MEMBER_HEADER_BYTES)
             archive = File(member.archive, member.archive_size, "").open(ahead)
@@ -94,6 +100,13 @@ class File:
             return pa.memory_map(self.path)
         except OSError:  # Some mounts cannot map files. Any other fault shows again here.
             return pa.OSFile(self.path)
+
+    def fetched(self) -> "File":
+        """With its `content`, if it is small and far away. A fault shows when it is opened."""
+        if not self.is_local and self.size <= STREAMING_BYTES:
+            with suppress(Exception), self.open() as stream:
+                return replace(self, content=stream.read())
+        return self
 
     def members(self) -> dict[str, "File"]:
         """The files in this zip archive, by their names there."""

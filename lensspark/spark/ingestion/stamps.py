@@ -16,8 +16,9 @@ from lensspark.catalog.columns import Roles
 from lensspark.errors import Status, Unusable
 from lensspark.files import File
 from lensspark.imaging.classes import labels_of_folders
-from lensspark.imaging.cutouts import Cutouts, Layout
+from lensspark.imaging.cutouts import Cutouts, Layout, Pixels
 from lensspark.imaging.stamps import read_stamp
+from lensspark.overlap import map_ahead
 from lensspark.spark.ingestion.naming import Stamp, distinct_names
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import (
@@ -31,10 +32,11 @@ from lensspark.spark.ingestion.plan import (
 from lensspark.spark.session import count_cores, get_session
 from lensspark.spark.stream import Stream
 from lensspark.storage.rows import check_shape, cutout_rows, pixelless_rows, usual_shape
-from lensspark.storage.schemas import CUTOUTS
+from lensspark.storage.schemas import CUTOUTS, assemble
 from lensspark.storage.writing import BATCH_BYTES
 
 _SAMPLE_SIZE = 25
+_STAMPS_IN_FLIGHT = 16
 
 
 def plan_stamps(
@@ -87,14 +89,10 @@ def plan_stamps(
 
 def _sample_layouts(stamps: Sequence[Stamp], options: IngestOptions) -> list[Layout]:
     layouts = []
-    for _, files in stamps[:: -(-len(stamps) // _SAMPLE_SIZE)]:
+    for files in _fetch([files for _, files in stamps[:: -(-len(stamps) // _SAMPLE_SIZE)]]):
         with suppress(Unusable):
-            layouts.append(_read(files, options).layout)
+            layouts.append(read_stamp(files, options.request, options.size).layout)
     return layouts
-
-
-def _read(files: Sequence[File], options: IngestOptions) -> Cutouts:
-    return read_stamp(files, options.request, options.size)
 
 
 def _read_files(
@@ -103,19 +101,29 @@ def _read_files(
     for batch in batches:
         yield pixelless_rows(schema, batch.filter(batch["status"].is_valid()))
         objects = batch.filter(batch["status"].is_null())
-        waiting: dict[Layout, dict[int, Cutouts]] = defaultdict(dict)
+        places = list(zip(objects["ra"].to_pylist(), objects["dec"].to_pylist(), strict=True))
+        waiting: dict[Layout, dict[int, Pixels]] = defaultdict(dict)
         waiting_bytes = 0
-        for row, listed in enumerate(objects["_files"].to_pylist()):
-            files = pickle.loads(listed)
+        for row, files in enumerate(_fetch([*map(pickle.loads, objects["_files"].to_pylist())])):
             try:
-                stamp = _read(files, options)
+                stamp = read_stamp(files, options.request, options.size)
                 check_shape(stamp.layout, shape, files[0].path)
-                waiting[stamp.layout][row] = stamp
+                if None in places[row]:
+                    places[row] = stamp.centre or places[row]
+                waiting[stamp.layout][row] = stamp.pixels
                 waiting_bytes += stamp.layout.nbytes
             except Unusable as fault:
                 yield from cutout_rows(schema, objects.slice(row, 1), fault)
             if waiting_bytes > BATCH_BYTES or row == len(objects) - 1:
                 for layout, stamps in waiting.items():
-                    pixels = np.concatenate([stamp.pixels for stamp in stamps.values()])
-                    yield from cutout_rows(schema, objects.take([*stamps]), Cutouts(pixels, layout))
+                    ra, dec = ([places[at][axis] for at in stamps] for axis in (0, 1))
+                    rows = assemble(objects.schema, objects.take([*stamps]), {"ra": ra, "dec": dec})
+                    pixels = np.concatenate(list(stamps.values()))
+                    yield from cutout_rows(schema, rows, Cutouts(pixels, layout))
                 waiting, waiting_bytes = defaultdict(dict), 0
+
+
+def _fetch(groups: Sequence[Sequence[File]]) -> Iterator[list[File]]:
+    """In a bucket, waiting for a small file takes a hundred times as long as decoding it."""
+    ahead = 0 if all(files[0].is_local for files in groups) else _STAMPS_IN_FLIGHT
+    return map_ahead(lambda files: [file.fetched() for file in files], groups, ahead)
