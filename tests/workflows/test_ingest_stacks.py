@@ -9,7 +9,7 @@ from lensspark.workflows.ingest import run_ingest
 from lensspark.workflows.score import run_score
 from tests.containers import CUBES, PICTURES, write_hdf5, write_hugging_face
 from tests.s3 import s3_bucket, s3_environment  # noqa: F401
-from tests.toys import pixels_of, read, stamps
+from tests.toys import pixels_of, read, stamps, write_tile
 
 
 def save(folder, paths):
@@ -94,3 +94,20 @@ def test_a_catalogue_names_the_stamps_in_an_archive_by_their_paths(tmp_path, s3_
     table = read(tmp_path / "out").set_index("id")
     for name, path in zip(listed, ["a/1", "b/1", "b/a/1", "b/2"], strict=True):
         np.testing.assert_array_equal(pixels_of(table.image[name]), np.load(data / f"{path}.npy"))
+
+
+def test_stamps_get_their_centres_and_one_shape_and_a_rerun_keeps_both(tmp_path):
+    folder, out = tmp_path / "stamps", tmp_path / "out"
+    sides = {"a": 25, "b": 25, "large": 27, "short": 24}
+    written = {n: write_tile(folder / f"{n}_sci.fits", 40, -60, side) for n, side in sides.items()}
+    (tmp_path / "some.csv").write_text("id,ra,dec\na,1,2\nb,,\nlarge,,\nshort,,\n")
+
+    run_ingest(folder, catalog=tmp_path / "some.csv", out=out)
+
+    table = read(out)
+    np.testing.assert_allclose(table[["ra", "dec"]], [[1, 2], *[[40, -60]] * 3], atol=1e-9)
+    assert table.padded.tolist() == [False, False, False, True]
+    np.testing.assert_array_equal(pixels_of(table.image[2])[0], written["large"][0][1:-1, 1:-1])
+    np.testing.assert_array_equal(pixels_of(table.image[3])[0, :24, :24], written["short"][0])
+    assert run_ingest(folder, catalog=tmp_path / "some.csv", out=out).up_to_date == 4
+    assert read(out).ra.tolist() == table.ra.tolist()

@@ -17,6 +17,7 @@ from lensspark.errors import Status, Unusable
 from lensspark.files import File
 from lensspark.imaging.classes import labels_of_folders
 from lensspark.imaging.cutouts import Cutouts, Layout, Pixels
+from lensspark.imaging.fitting import fit_to_shape
 from lensspark.imaging.stamps import read_stamp
 from lensspark.overlap import map_ahead
 from lensspark.spark.ingestion.naming import Stamp, distinct_names
@@ -101,23 +102,24 @@ def _read_files(
     for batch in batches:
         yield pixelless_rows(schema, batch.filter(batch["status"].is_valid()))
         objects = batch.filter(batch["status"].is_null())
-        places = list(zip(objects["ra"].to_pylist(), objects["dec"].to_pylist(), strict=True))
+        facts = objects.select(["ra", "dec", "padded"]).to_pylist()
         waiting: dict[Layout, dict[int, Pixels]] = defaultdict(dict)
         waiting_bytes = 0
         for row, files in enumerate(_fetch([*map(pickle.loads, objects["_files"].to_pylist())])):
             try:
                 stamp = read_stamp(files, options.request, options.size)
-                check_shape(stamp.layout, shape, files[0].path)
-                if None in places[row]:
-                    places[row] = stamp.centre or places[row]
-                waiting[stamp.layout][row] = stamp.pixels
-                waiting_bytes += stamp.layout.nbytes
+                fitted, facts[row]["padded"] = fit_to_shape(stamp, shape)
+                check_shape(fitted.layout, shape, files[0].path)
+                if None in facts[row].values() and (centre := stamp.centre):
+                    facts[row]["ra"], facts[row]["dec"] = centre
+                waiting[fitted.layout][row] = fitted.pixels
+                waiting_bytes += fitted.layout.nbytes
             except Unusable as fault:
                 yield from cutout_rows(schema, objects.slice(row, 1), fault)
             if waiting_bytes > BATCH_BYTES or row == len(objects) - 1:
                 for layout, stamps in waiting.items():
-                    ra, dec = ([places[at][axis] for at in stamps] for axis in (0, 1))
-                    rows = assemble(objects.schema, objects.take([*stamps]), {"ra": ra, "dec": dec})
+                    columns = {name: [facts[at][name] for at in stamps] for name in facts[row]}
+                    rows = assemble(objects.schema, objects.take([*stamps]), columns)
                     pixels = np.concatenate(list(stamps.values()))
                     yield from cutout_rows(schema, rows, Cutouts(pixels, layout))
                 waiting, waiting_bytes = defaultdict(dict), 0
