@@ -44,7 +44,7 @@ class File:
         size: Bytes.
         version: Text that changes when the content does, and that a move or an exact copy keeps.
         changed: When a disk last saw it change. No program can set that back, nor copy it.
-        member: Where it lies, if in a zip archive.
+        archive, member: The zip archive that it lies in, if any, and where.
         content: All its bytes, if they were `fetched`.
     """
 
@@ -52,6 +52,7 @@ class File:
     size: int
     version: str
     changed: str = field(default="", compare=False)
+    archive: "File | None" = field(default=None, compare=False)
     member: Member | None = field(default=None, compare=False)
     content: bytes | None = field(default=None, compare=False, repr=False)
 
@@ -80,10 +81,9 @@ class File:
         """A stream that reads `read_ahead` bytes beyond those asked for."""
         if self.content is not None:
             return BytesIO(self.content)
-        if member := self.member:
-            ahead = min(read_ahead, member.packed_size + _MEMBER_HEADER_BYTES)
-            archive = File(member.archive, member.archive_size, "").open(ahead)
-            return MemberStream(archive, member, self.size, read_ahead)
+        if self.archive and self.member:
+            ahead = min(read_ahead, self.member.packed_size + _MEMBER_HEADER_BYTES)
+            return MemberStream(self.archive.open(ahead), self.member, self.size, read_ahead)
         if self.is_local:
             return DiskStream(self.path, min(read_ahead, _DISK_READ_AHEAD))
         kind = S3Stream if stores.scheme(self.path) == "s3" else StoreStream
@@ -113,7 +113,7 @@ class File:
         with self.open(_DISK_READ_AHEAD) as stream:
             listed = list_members(self.path, self.size, stream)
         return {
-            name: File(f"{self.path}/{name}", size, f"{size}:{member.crc}", member=member)
+            name: File(f"{self.path}/{name}", size, f"{size}:{member.crc}", "", self, member)
             for name, (size, member) in listed.items()
         }
 

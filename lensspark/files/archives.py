@@ -16,8 +16,6 @@ _IS_ENCRYPTED = 1
 class Member(NamedTuple):
     """Where a file lies in an archive. `offset` is that of its header; sizes are bytes."""
 
-    archive: str
-    archive_size: int
     offset: int
     packed_size: int
     is_deflated: bool
@@ -29,7 +27,7 @@ def list_members(path: str, size: int, stream: IO[bytes]) -> dict[str, tuple[int
     try:
         with ZipFile(stream) as archive:
             entries = [entry for entry in archive.infolist() if not entry.is_dir()]
-    except (BadZipFile, NotImplementedError) as error:
+    except (BadZipFile, NotImplementedError, ValueError) as error:
         raise InputError(f"{path} is not a whole zip archive ({error}); fetch it again") from None
     refuse_bomb(path, size, sum(entry.file_size for entry in entries))
     members = {}
@@ -42,19 +40,17 @@ def list_members(path: str, size: int, stream: IO[bytes]) -> dict[str, tuple[int
                 f"{path} is encrypted, or is packed by another method than deflate; unpack it, "
                 "and name its folder"
             )
-        member = Member(
-            path, size, entry.header_offset, entry.compress_size, is_deflated, entry.CRC
-        )
+        member = Member(entry.header_offset, entry.compress_size, is_deflated, entry.CRC)
         name = entry.filename.replace("\\", "/").removeprefix("./").lstrip("/")
         members[name] = entry.file_size, member
     return members
 
 
-def refuse_bomb(path: str, size: int, unpacked: int) -> None:
+def refuse_bomb(path: str, size: int, unpacked: int, ratio: int = _BOMB_RATIO) -> None:
     """Refuse a file of `size` bytes that claims to hold far more."""
-    if unpacked > max(_BOMB_BYTES, _BOMB_RATIO * size):
+    if unpacked > max(_BOMB_BYTES, ratio * size):
         raise InputError(
-            f"{path} would unpack to {unpacked >> 20:,} MB, over {_BOMB_RATIO} times its size, "
+            f"{path} would unpack to {unpacked >> 20:,} MB, over {ratio} times its size, "
             "as no images of the sky do; leave it out, or save it uncompressed"
         )
 
@@ -64,7 +60,7 @@ class MemberStream(RangeStream):
 
     def __init__(self, archive: IO[bytes], member: Member, size: int, read_ahead: int) -> None:
         self._archive = archive
-        super().__init__(member.archive, size, read_ahead)
+        super().__init__("", size, read_ahead)
         archive.seek(member.offset)
         header = archive.read(_LOCAL_HEADER.size)
         if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):

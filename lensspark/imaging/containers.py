@@ -106,7 +106,7 @@ def _hdf5_arrays(file: File, closing: ExitStack) -> dict[str, Array]:
                 "with gzip, lzf or no compression"
             )
         if node.ndim > 2:
-            refuse_bomb(file.path, file.size, node.nbytes // 4)  # Masks do pack very well.
+            refuse_bomb(file.path, file.size, node.nbytes, ratio=800)  # It may be a mask.
         unit = next((node.attrs[key] for key in ("unit", "units") if key in node.attrs), "")
         unit = unit.decode() if isinstance(unit, bytes) else str(unit)
         chunk_rows = node.chunks[0] if node.chunks and node.filter_ids else 1

@@ -15,7 +15,7 @@ from lensspark.imaging.reading import reading
 from lensspark.imaging.stack_axes import image_arrays
 
 _READ = (*SUFFIXES, *CONTAINER_SUFFIXES, *PARQUET_SUFFIXES)
-_FEW = 8
+FEW_PREVIEWS = 8
 
 
 def find_image_files(source: str) -> tuple[list[File], list[File]]:
@@ -48,7 +48,7 @@ def _choose(files: list[File]) -> tuple[list[File], list[File]]:
     science = with_suffix(loose, (*FITS_SUFFIXES, ".npy"))
     if len(kinds) == 1:
         chosen, passed = kinds[0], []
-    elif len(loose) > _FEW or any(map(glance, science)):
+    elif len(loose) > FEW_PREVIEWS or any(map(glance, science)):
         chosen, passed = loose, containers + archives
     else:
         counts = [len(kind) if kind is loose else _count_images(kind) for kind in kinds]

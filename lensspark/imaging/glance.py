@@ -11,11 +11,12 @@ from typing import IO
 
 from astropy.io import fits
 
-from lensspark.errors import Unusable
+from lensspark.errors import InputError, Unusable
 from lensspark.files import File
-from lensspark.imaging.bands import stem
+from lensspark.imaging.bands import COMMON_BANDS, band_key, stem
 from lensspark.imaging.hdus import open_fits_bytes
-from lensspark.imaging.pictures import read_npy_header
+from lensspark.imaging.kinds import PICTURE_SUFFIXES
+from lensspark.imaging.pictures import Picture, read_npy_header
 from lensspark.imaging.reading import reading
 from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.science import is_auxiliary
@@ -30,7 +31,7 @@ _LARGEST_STAMP, _LARGEST_UNPLACED_STAMP, _LARGEST_STAMP_TO_CROP = 512, 1024, 320
 
 @dataclass(frozen=True)
 class Glance:
-    """The first image in a FITS or .npy file.
+    """The first image in a file.
 
     Attributes:
         is_cube: Whether its header names its planes, or gives their axis a meaning.
@@ -42,21 +43,38 @@ class Glance:
     has_wcs: bool = False
     is_cube: bool = False
     pixel_scale: float | None = None
+    extension: str = ""
+
+    @property
+    def sides(self) -> list[int]:
+        """Its width and height, the lesser first."""
+        return sorted(self.shape)[-2:]
 
     def is_stack(self, request: ImageRequest) -> bool:
         # Radio images, for one, have axes of length 1 to spare.
         shape = self.shape[1:] if self.is_fits and self.shape[:1] == (1,) else self.shape
-        return not self.is_cube and judge_shape(shape, request.bands) == Holds.OBJECTS
+        is_one_band = band_key(self.extension) in COMMON_BANDS
+        holds = judge_shape(shape, None if is_one_band else request.bands)
+        return not self.is_cube and holds == Holds.OBJECTS
 
     def is_mosaic(self, size: Size | None) -> bool:
         """Whether it is too large to be about one object, or `size` would keep only a speck."""
-        side = max(self.shape[-2:])
+        side = min(self.sides)
         if not self.has_wcs:
-            return self.is_fits and side > _LARGEST_UNPLACED_STAMP
+            return side > _LARGEST_UNPLACED_STAMP
         with suppress(Unusable):
             if size and side > _LARGEST_STAMP_TO_CROP and side >= 4 * size.pixels(self.pixel_scale):
                 return True
         return side > _LARGEST_STAMP
+
+    def refusal(self) -> InputError:
+        """For a mosaic that was given as a stamp."""
+        first = "" if self.has_wcs else "save it as FITS with a WCS, and "
+        return InputError(
+            f"{self.file.path} is {' × '.join(map(str, self.sides))} px, a mosaic and not a stamp; "
+            f"{first}give a --size, with --detect to find its galaxies or with a --catalog of "
+            "positions. If it is a stamp of one object, give --match name"
+        )
 
 
 def glance_at_some(files: Sequence[File]) -> list[Glance]:
@@ -72,16 +90,18 @@ def _is_science(file: File) -> bool:
 
 
 def glance(file: File) -> Glance | None:
-    """None for a picture, and for a file that starts with no image or cannot be read."""
+    """None for a file that starts with no image or cannot be read."""
     name = file.name.lower()
     with suppress(Unusable), reading(file):
         if name.endswith(".npy"):
             with file.open(_READ_AHEAD) as stream:
                 shape, _, dtype = read_npy_header(stream)
             return Glance(file, shape) if len(shape) > 1 and dtype.kind in "fiu" else None
-        if not name.endswith((".png", ".jpg", ".jpeg")):
-            with open_fits_bytes(file, _READ_AHEAD) as stream:
-                return _first_image(file, stream)
+        if name.endswith(PICTURE_SUFFIXES):
+            with file.open(_READ_AHEAD) as stream:
+                return Glance(file, Picture(stream).shape[1:])
+        with open_fits_bytes(file, _READ_AHEAD) as stream:
+            return _first_image(file, stream)
     return None
 
 
@@ -100,15 +120,13 @@ def _first_image(file: File, stream: IO[bytes]) -> Glance | None:
     shape = tuple(header[f"{axis}{number}"] for number in range(header[axis], 0, -1))
     is_cube = any(header.get(keyword) for keyword in ("BAND0", "BAND1", "CTYPE3", "CTYPE4"))
     has_wcs = str(header.get("CTYPE1")).startswith(("RA--", "DEC-", "GLON", "GLAT"))
-    steps = (abs(header.get(keyword, 0)) for keyword in ("CD1_1", "CD1_2"))
-    degrees = math.hypot(*steps) or abs(header.get("CDELT1", 1)) * math.hypot(
-        header.get("PC1_1", 1), header.get("PC1_2", 0)
-    )
-    return Glance(
-        file,
-        shape,
-        True,
-        has_wcs or "PLTRAH" in header,
-        is_cube,
-        3600 * degrees if has_wcs else None,
-    )
+    scale = _rough_scale(header) if has_wcs else None
+    extension = str(header.get("EXTNAME", ""))
+    return Glance(file, shape, True, has_wcs or "PLTRAH" in header, is_cube, scale, extension)
+
+
+def _rough_scale(header: fits.Header) -> float:
+    """Arcseconds per pixel, along x."""
+    by_matrix = math.hypot(header.get("CD1_1", 0), header.get("CD1_2", 0))
+    turned = math.hypot(header.get("PC1_1", 1), header.get("PC1_2", 0))
+    return 3600 * float(by_matrix or abs(header.get("CDELT1", 1)) * turned)

@@ -8,6 +8,7 @@ from lensspark.files import File
 from lensspark.imaging.reading import reading
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".he5")
+PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg")
 PARQUET_SUFFIXES = (".parquet", ".pq")
 CONTAINER_SUFFIXES = (*HDF5_SUFFIXES, ".npz")
 

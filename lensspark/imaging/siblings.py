@@ -57,7 +57,7 @@ def as_column(values: Pixels) -> pa.Array:
     """From an array shaped (n,) or (n, 1); or (n, k), which gives lists."""
     flat = values.ravel()
     if flat.dtype.kind in "SO":
-        column = pa.array(flat.tolist(), pa.binary()).cast(pa.string())
+        column = pa.array([text.decode(errors="replace") for text in flat.tolist()], pa.string())
     else:
         column = pa.array(flat.astype(flat.dtype.newbyteorder("=")))
     if len(flat) == len(values):

@@ -32,7 +32,8 @@ def leaf(name: str) -> str:
 
 def has_bands_last(shape: Sequence[int]) -> bool:
     """For a shape that ends in (band, y, x) or (y, x, band)."""
-    return shape[-1] <= MAX_BANDS and shape[-1] < min(shape[-3:-1])
+    is_square = len(shape) == 4 and shape[1] == shape[2]
+    return (shape[-1] <= MAX_BANDS or is_square) and shape[-1] < min(shape[-3:-1])
 
 
 def image_arrays(arrays: Mapping[str, Array]) -> list[str]:
@@ -44,7 +45,7 @@ def image_arrays(arrays: Mapping[str, Array]) -> list[str]:
             return False
         sides = shape[-3:-1] if len(shape) > 2 and has_bands_last(shape) else shape[-2:]
         # A long, thin array is a table of numbers.
-        return min(sides) >= _MIN_SIDE and max(sides) <= 2 * min(sides)
+        return min(sides) >= _MIN_SIDE and max(sides) <= (4 if shape[2:] else 2) * min(sides)
 
     return [name for name, array in arrays.items() if could_be(array)]
 
@@ -58,7 +59,8 @@ def choose_images(
         held = ", ".join(f"{name} {array.shape}".strip() for name, array in [*arrays.items()][:8])
         raise InputError(
             f"{path} holds no array of images, among {held or 'pickled objects or nothing'}; save "
-            "them as numbers shaped (n, y, x), (n, band, y, x) or (n, y, x, band)"
+            f"them as numbers shaped (n, y, x), (n, band, y, x) or (n, y, x, band), {_MIN_SIDE} px "
+            "wide or more"
         )
     if given is not None and candidates != [""]:
         named = [name for name in candidates if name.lower() == given.strip("/").lower()]

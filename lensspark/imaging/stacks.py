@@ -17,6 +17,7 @@ from lensspark.imaging.bands import stem
 from lensspark.imaging.containers import Array, open_arrays
 from lensspark.imaging.cutouts import Cutouts, Layout, Pixels
 from lensspark.imaging.described import describe_pixels, with_mask
+from lensspark.imaging.keyed import stack_keyed
 from lensspark.imaging.reading import reading
 from lensspark.imaging.siblings import as_column, name_siblings
 from lensspark.imaging.stack_axes import (
@@ -110,7 +111,7 @@ class ArrayStack:
                     f"{path} holds {row_bytes >> 20:,} MB for each object, and a stamp at most "
                     f"{MAX_STAMP_BYTES >> 20}; save a mosaic as FITS, with its WCS"
                 )
-            title = stem(sources[first]) if first in sources else first
+            title = first if len(sources) == 1 else stem(next(iter(sources.values())))
             siblings = name_siblings(arrays, first, title, others)
             fields = [
                 pa.field(column, as_column(arrays[name].read(0, 1)).type).with_metadata(
@@ -227,10 +228,10 @@ def _open_all(sources: Mapping[str, File], closing: ExitStack) -> dict[str, Arra
     arrays: dict[str, Array] = {}
     for key, file in sources.items():
         with reading(file):
-            opened = closing.enter_context(open_arrays(file))
+            opened = stack_keyed(closing.enter_context(open_arrays(file)))
         if key:
-            main = "" if "" in opened else next(iter(image_arrays(opened)), "")
-            opened = {key if name == main else name: array for name, array in opened.items()}
+            main = next(iter(image_arrays(opened)), "")
+            opened = {key if n == main else f"{key}/{n}": array for n, array in opened.items()}
         arrays = opened | arrays
     return arrays
 

@@ -303,3 +303,27 @@ def test_only_plain_names_of_classes_are_labels():
     paths = ["s3://b/lenses/pos/a/1.png", "s3://b/lenses/neg.zip/1.png", "s3://b/lenses/new/1.png"]
     assert labels_of_folders(paths) == [1, 0, None]
     assert labels_of_folders(paths[::2]) is None
+
+
+@pytest.mark.parametrize("form", ["{}", "cutouts/{}", "{}/image"])
+def test_objects_under_their_own_keys_are_one_stack(tmp_path, form):
+    names = [f"J{number:02}" for number in range(20)]
+    arrays = {form.format(name): cube for name, cube in zip(names, CUBES, strict=True)}
+    [stack] = opened(write_hdf5(tmp_path / "a.h5", arrays))
+    assert columns_of(stack) == {"id": names}
+    np.testing.assert_array_equal(pixels_of(stack, [3, 17]), CUBES[[3, 17]])
+
+
+def test_a_fits_stack_may_have_an_extension_for_each_band(tmp_path):
+    hdus = [fits.ImageHDU(CUBES[:, n % 3], name=name) for n, name in enumerate([*"GRI", "WHT"])]
+    fits.HDUList([fits.PrimaryHDU(), *hdus]).writeto(tmp_path / "a.fits")
+    np.testing.assert_array_equal(pixels_of(*opened(tmp_path)), CUBES)
+    np.testing.assert_array_equal(pixels_of(*opened(tmp_path, bands="i,g")), CUBES[:, [2, 0]])
+
+
+def test_labels_of_another_length_are_named_and_not_used(tmp_path):
+    np.save(tmp_path / "images.npy", CUBES)
+    np.save(tmp_path / "labels.npy", LABELS[:19])
+    [stack], [reason] = open_stacks(find_images(tmp_path), IngestOptions.resolve({}))
+    assert not stack.schema.names
+    assert "labels.npy is not" in reason

@@ -114,12 +114,7 @@ def _refuse_mosaics(sample: list[Glance], options: IngestOptions) -> None:
     """Uncropped, a mosaic among stamps gets a status. Cropped, its middle would pass for one."""
     mosaics = [each for each in sample if each.is_mosaic(options.size)]
     if mosaics and options.match != "name" and (options.size or 2 * len(mosaics) >= len(sample)):
-        height, width = mosaics[0].shape[-2:]
-        raise InputError(
-            f"{mosaics[0].file.path} is {width:,} × {height:,} px, a mosaic and not a stamp; give "
-            "a --size, with --detect to find its galaxies or with a --catalog of positions. If it "
-            "is a stamp of one object, give --match name"
-        )
+        raise mosaics[0].refusal()
 
 
 def _detect(

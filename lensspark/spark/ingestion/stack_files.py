@@ -8,9 +8,9 @@ from functools import partial
 from lensspark.errors import InputError
 from lensspark.files import File
 from lensspark.imaging.bands import COMMON_BANDS, FITS_SUFFIXES, band_key, stem
-from lensspark.imaging.finding import with_suffix
+from lensspark.imaging.finding import FEW_PREVIEWS, with_suffix
 from lensspark.imaging.glance import Glance, glance
-from lensspark.imaging.kinds import CONTAINER_SUFFIXES, PARQUET_SUFFIXES
+from lensspark.imaging.kinds import CONTAINER_SUFFIXES, PARQUET_SUFFIXES, PICTURE_SUFFIXES
 from lensspark.imaging.parquet_stacks import ParquetStack
 from lensspark.imaging.science import is_auxiliary
 from lensspark.imaging.siblings import words_of
@@ -28,6 +28,8 @@ def are_stacks(files: list[File], sample: Sequence[Glance], options: IngestOptio
     """Whether `files` are read as stacks. One stack among many stamps does not make them so."""
     if with_suffix(files, _PACKED):
         return True
+    if len(with_suffix(files, PICTURE_SUFFIXES)) <= FEW_PREVIEWS:
+        sample = [each for each in sample if not with_suffix([each.file], PICTURE_SUFFIXES)]
     stacks = sum(each.is_stack(options.request) for each in sample)
     return bool(stacks) and 2 * stacks >= sum(
         len(each.shape) > 2 or _is_square(each) for each in sample
@@ -58,6 +60,7 @@ def open_stacks(files: list[File], options: IngestOptions) -> tuple[list[Stack],
             skipped.append(each)
         elif each.count:
             stacks.append(each)
+            skipped += _unused(each) if isinstance(each, ArrayStack) else []
     if not stacks:
         raise InputError(skipped[-1] if skipped else f"{files[0].path} has no rows; leave it out")
     return stacks, skipped
@@ -67,12 +70,30 @@ def stack_name(file: File) -> str:
     return file.name.rpartition(".")[0] if with_suffix([file], _PACKED) else stem(file)
 
 
+def _unused(stack: ArrayStack) -> list[str]:
+    used = {
+        "",
+        *COMMON_BANDS,
+        *(band_key(n.split("/")[0]) for n in (*stack.images, *stack.siblings)),
+    }
+    return [
+        f"{file.path} is not numbers or text with a short row for each of the {stack.count:,} "
+        f"images in {stack.files[0].name}; save it so, or leave it out"
+        for key, file in stack.sources.items()
+        if band_key(key) not in used and not is_auxiliary(key)
+    ]
+
+
 def _open(sources: Sources, options: IngestOptions) -> Stack | str:
     file = next(iter(sources.values()))
     try:
         if with_suffix([file], PARQUET_SUFFIXES):
             return ParquetStack.open(file, options.image_col)
-        return ArrayStack.open(sources, options.image_col, options.bands)
+        stack = ArrayStack.open(sources, options.image_col, options.bands)
+        image = Glance(file, stack.shape)
+        if stack.holds != Holds.OBJECTS and options.match != "name" and image.is_mosaic(None):
+            raise image.refusal()
+        return stack
     except InputError as fault:
         return str(fault)
 
@@ -111,9 +132,14 @@ def _group_bands(files: list[File], wanted: tuple[str, ...] | None) -> list[Sour
         folder, suffix = file.path.removesuffix(file.name), file.name.removeprefix(stem(file))
         alike[folder, suffix, *(word for word in words if word != band)][band or stem(file)] = file
     return [
-        group if len(group) > 1 else {stem(file): file for file in group.values()}
+        group if len(group) > 1 else {_key(file): file for file in group.values()}
         for group in alike.values()
     ]
+
+
+def _key(file: File) -> str:
+    """A FITS file's arrays have names of their own."""
+    return "" if with_suffix([file], FITS_SUFFIXES) else stem(file)
 
 
 def _owner(file: File, groups: list[Sources]) -> Sources | None:

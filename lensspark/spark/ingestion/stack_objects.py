@@ -50,7 +50,9 @@ def list_objects(
     if not all(map(_has_ids, roles)):
         firsts = ["_0" * (stack.count > 1) for stack in stacks]
         names = distinct_names(names, paths, options.recipes.table, firsts)
-    labels = None if any("label" in each for each in roles) else labels_of_folders(paths)
+    # A file of many objects counts as a folder: `lenses.npy`.
+    folders = [s.files[0].path.rpartition(".")[0] + "/" * (s.count > 1) for s in stacks]
+    labels = None if any("label" in each for each in roles) else labels_of_folders(folders)
     schema = _common_schema(stacks, roles)
     listed = pa.schema([*schema, *_ORIGIN, *PLACE])
     # Under another column of ids, an id may be another row.
