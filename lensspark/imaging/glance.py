@@ -82,7 +82,7 @@ def glance_at_some(files: Sequence[File]) -> list[Glance]:
     step = max(1, len(files) // _SAMPLE_SIZE)
     largest = heapq.nlargest(_SAMPLE_SIZE, files, key=attrgetter("size"))
     sample = [*islice(filter(_is_science, largest), 1), *filter(_is_science, files[::step])]
-    return list(filter(None, map(glance, dict.fromkeys(sample))))
+    return list(filter(None, map(glance, dict.fromkeys(sample or largest))))
 
 
 def _is_science(file: File) -> bool:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from lensspark.batches import Batches, Lookup
 from lensspark.files import File
 from lensspark.imaging.classes import label_of_class
+from lensspark.imaging.science import without_science_word
 from lensspark.imaging.stamps import stem
 from lensspark.spark.locations import locate
 from lensspark.spark.stream import LIGHT_EFFORT, Stream
@@ -84,6 +85,7 @@ def name_by_catalog(
         [name for name, _ in stamps],
         [stem(group[0]) for group in groups],
         [group[0].name for group in groups],
+        [without_science_word(name) for name, _ in stamps],
     ]
     names = [pa.array(form) for form in forms]
     known = pa.concat_arrays(names).unique()
