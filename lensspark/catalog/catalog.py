@@ -19,7 +19,7 @@ from lensspark.catalog.columns import (
     role_fields,
 )
 from lensspark.catalog.cuts import Mask, Sieve
-from lensspark.catalog.formats.opening import SUFFIXES, naming, open_table
+from lensspark.catalog.formats.opening import naming, open_table, suffixes_for
 from lensspark.catalog.formats.parquet import RowGroups
 from lensspark.catalog.formats.table import Piece, Table, batch_rows
 from lensspark.catalog.hats import find_hats
@@ -148,7 +148,7 @@ def _open_tables(
     """Each loose file or HATS catalogue: a file to name, its table, and its roles."""
     loose, seen = set[File](), set[File]()
     for source in sources:
-        files = find_files([source], SUFFIXES)
+        files = find_files([source], suffixes_for([source]))
         if not (hats := find_hats(files, source)):
             loose.update(files)
         elif leaves := [leaf for leaf in hats.leaves if leaf not in seen]:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option, Typer
 
-from lensspark.cli.options import Format, IdCol, OutTable, Text, WhichModel
+from lensspark.cli.options import DecCol, Format, IdCol, OutTable, RaCol, Text, WhichModel
 
 app = Typer()
 Files = list[str] | None
@@ -64,6 +64,8 @@ def grades(
     catalog: Annotated[Files, Option(metavar="FILE", help="Positions for bare ids.")] = None,
     task: Annotated[Text, Option(metavar="T0", help="Zooniverse's. [default: the first]")] = None,
     id_col: IdCol = None,
+    ra_col: RaCol = None,
+    dec_col: DecCol = None,
     grade_col: Annotated[Text, Option(metavar="COLUMN", help="A to X, or 3 to 0.")] = None,
     label_col: Annotated[Text, Option(metavar="COLUMN", help="1 for a lens, 0 if not.")] = None,
     format: Format = None,

@@ -40,7 +40,9 @@ DecCol = Annotated[Text, Option(metavar="COLUMN", help="The column of declinatio
 KeepCols = Annotated[
     Text, Option(metavar="mag,'flux_*'|none", help="Of the catalogue's other columns, store these.")
 ]
-IdCol = Annotated[Text, Option(metavar="COLUMN", help="The column of ids.")]
+IdCol = Annotated[
+    Text, Option(metavar="COLUMN", help="The column of ids; or several, a,b; or ra,dec.")
+]
 LabelCol = Annotated[Text, Option(metavar="COLUMN", help="The column of labels or grades.")]
 
 

@@ -10,6 +10,7 @@ from lensspark.errors import InputError
 from lensspark.files import find_files
 from lensspark.models.scoring import INPUT
 from lensspark.spark.cutouts import sample_layouts
+from lensspark.spark.ingestion.counters import refuse_second_ids
 from lensspark.spark.ingestion.plan import Plan
 from lensspark.spark.outputs.base import Output
 from lensspark.spark.outputs.pending import Pending, find_pending, to_write
@@ -35,6 +36,8 @@ def update_from_plan(
     if output.stored is None and plan.pieces == 1:
         output.write([Piece([finish(plan.read(plan.objects, plan.schema))])])
         return
+    if output.stored:
+        refuse_second_ids(plan.objects, output.stored)
     objects, stated = plan.objects, plan.stated
     if settings:
         schema, facts = CUTOUTS.append(INPUT.field("host_id")), ["label"]

@@ -7,7 +7,7 @@ from typing import Any
 import pyarrow as pa
 
 from lensspark.batches import Lookup
-from lensspark.catalog.formats.opening import SUFFIXES
+from lensspark.catalog.formats.opening import suffixes_for
 from lensspark.catalog.grades.sheet import Sheet, read_sheet
 from lensspark.catalog.grades.votes import Reading, Vote, parse_votes
 from lensspark.console import note
@@ -17,7 +17,6 @@ from lensspark.spark.catalogs import Sources, is_table, open_catalog
 from lensspark.spark.tables import TableLike, open_table
 
 _PLACE = ("id", "ra", "dec")
-_TEXT = tuple(f".{kind}{packing}" for kind in ("csv", "tsv", "txt") for packing in ("", ".gz"))
 
 
 @dataclass
@@ -71,19 +70,8 @@ def _sheets(source: TableLike, reading: Reading) -> Iterator[Sheet]:
         flat = pa.schema([each for each in table.schema if not pa.types.is_nested(each.type)])
         yield Sheet.of_table(table.stream(flat).gather(), str(table))
         return
-    for file in find_files([str(source)], SUFFIXES):
-        if file.name.lower().endswith(_TEXT):
-            yield read_sheet(file, reading.columns)
-        else:
-            rows, _ = open_catalog(file.path, {"id": reading.columns.get("id")}, None, _PLACE)
-            yield Sheet.of_table(_as_named(rows.gather(), reading), file.path)
-
-
-def _as_named(rows: pa.Table, reading: Reading) -> pa.Table:
-    """Standard rows without their empty columns, and with the names that the options use."""
-    names = {"id": reading.columns.get("id") or "id", "catalog_label": "label"}
-    rows = rows.drop_columns(["label", "group"])
-    return rows.rename_columns([names.get(name, name) for name in rows.column_names])
+    for file in find_files([str(source)], suffixes_for([str(source)])):
+        yield read_sheet(file, reading.columns)
 
 
 def _look_up(ids: set[str], catalog: Sources) -> dict[str, dict[str, Any]]:
