@@ -69,7 +69,7 @@ class IngestOptions(Settings):
         survey = given.pop("survey", None)
         defaults = read_yaml(survey, "surveys").get("ingest", {}) if survey else {}
         if isinstance(defaults, dict) and (defaults | given).get("detect"):
-            defaults.pop("cuts", None)  # They name the columns of the survey's catalogue.
+            defaults["cuts"] = "NOT is_star"  # A survey's own name the columns of its catalogue.
         resolved = cls.parse(merge(defaults, given), f"survey {survey}" if survey else "options")
         resolved._table = table
         return resolved

@@ -17,7 +17,7 @@ from lensspark.imaging.parquet_stacks import are_parquet_stacks
 from lensspark.imaging.stamps import FITS_SUFFIXES, SUFFIXES, group_stamps
 from lensspark.spark.catalogs import Sources, as_list, is_table, open_catalog
 from lensspark.spark.ingestion.arrays import plan_arrays
-from lensspark.spark.ingestion.detection import detect_objects
+from lensspark.spark.ingestion.detection import ROLES, detect_objects
 from lensspark.spark.ingestion.keeping import keep_columns, narrow_catalog
 from lensspark.spark.ingestion.naming import name_by_catalog
 from lensspark.spark.ingestion.options import IngestOptions
@@ -126,8 +126,8 @@ def _detect(
     if options.size is None or not fits:
         raise InputError("--detect needs FITS mosaics and a --size, such as 10arcsec")
     tiles, skipped = index_tiles(fits, options)
-    found, roles = detect_objects(tiles, options)
-    return plan_tiles(tiles, skipped, found, roles, options.size, options, piece_bytes)
+    found, sound, damaged = detect_objects(tiles, options)
+    return plan_tiles(sound, skipped + damaged, found, ROLES, options.size, options, piece_bytes)
 
 
 def _match(

@@ -1,0 +1,1 @@
+"""Finding the galaxies in a tile that came with no catalogue, with sep."""
