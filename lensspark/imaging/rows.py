@@ -32,6 +32,8 @@ class StoredPlane:
         offset: Bytes before the plane in the unzipped file. None if it is tile-compressed.
         scaling: The BSCALE, BZERO and BLANK cards that change its values, as header text.
         softening: What then turns them into linear flux.
+        width: The pixels in one of its rows.
+        corner: The (y, x) in it of its tile's first pixel.
     """
 
     file: File
@@ -41,6 +43,8 @@ class StoredPlane:
     offset: int | None
     scaling: str
     softening: Softening | None
+    width: int
+    corner: tuple[int, int] = (0, 0)
 
     @classmethod
     def locate(cls, file: File, image: FitsImage, index: int) -> Self:
@@ -61,6 +65,7 @@ class StoredPlane:
             None if is_compressed else offset,
             scaling,
             image.softening,
+            width,
         )
 
     @property
@@ -89,10 +94,12 @@ class RowReader(ExitStack):
         Raises:
             Unusable: If the file cannot be read.
         """
-        pixels = self.enter_context(closing(self._read(plane, strips)))
+        top, left = plane.corner
+        stored = [range(rows.start + top, rows.stop + top) for rows in strips]
+        pixels = self.enter_context(closing(self._read(plane, stored)))
         for _ in strips:
             with reading(plane.file):
-                strip = next(pixels)
+                strip = next(pixels)[:, left : left + self._width]
             yield plane.softening.to_flux(strip) if plane.softening else strip
 
     def _read(self, plane: StoredPlane, strips: Sequence[range]) -> Generator[Pixels, None, None]:
@@ -101,13 +108,13 @@ class RowReader(ExitStack):
             index = tuple(map(int, np.unravel_index(plane.index, hdu.shape[:-2])))
             yield from (hdu.section[(*index, slice(rows.start, rows.stop))] for rows in strips)
             return
-        row_bytes = self._width * plane.dtype.itemsize
+        row_bytes = plane.width * plane.dtype.itemsize
         spans = [(plane.offset + rows.start * row_bytes, len(rows) * row_bytes) for rows in strips]
         for rows, stored in zip(strips, _read_spans(plane.file, spans), strict=True):
             if len(stored) < len(rows) * row_bytes:
                 raise EOFError(f"it is truncated before row {rows.stop}")
             values = _scale(stored, plane) if plane.scaling else np.frombuffer(stored, plane.dtype)
-            yield values.reshape(len(rows), self._width)
+            yield values.reshape(len(rows), plane.width)
 
     def _compressed_hdu(self, plane: StoredPlane) -> fits.CompImageHDU:
         if plane.file not in self._compressed:

@@ -57,6 +57,20 @@ def pack_wcs(header: fits.Header, inherited: Mapping[str, Any]) -> bytes:
     return zlib.compress("".join(cards).encode())
 
 
+def shift_wcs(packed: bytes, top: int, left: int) -> bytes:
+    """That of the part of an image that starts at this row and column."""
+    header = _unpack(packed)
+    for axis, start in ((1, left), (2, top)):
+        if f"CNPIX{axis}" in header:
+            header[f"CNPIX{axis}"] += start
+        header[f"CRPIX{axis}"] = header.get(f"CRPIX{axis}", 0.0) - start
+    return pack_wcs(header, {})
+
+
+def _unpack(packed: bytes) -> fits.Header:
+    return fits.Header.fromstring(zlib.decompress(packed).decode())
+
+
 def has_stray_sip(header: fits.Header) -> bool:
     """Whether it has SIP's coefficients, though its projection does not call for them."""
     return "A_ORDER" in header and not str(header.get("CTYPE1")).endswith("-SIP")
@@ -76,7 +90,7 @@ class SkyGrid:
     """The WCS that `pack_wcs` kept. Raises ValueError unless it is equatorial or galactic."""
 
     def __init__(self, packed: bytes) -> None:
-        header = fits.Header.fromstring(zlib.decompress(packed).decode())
+        header = _unpack(packed)
         if has_stray_sip(header):  # astropy applies them either way, but logs a page of advice.
             for axis in {"CTYPE1", "CTYPE2"}.intersection(header):
                 header[axis] = f"{header[axis][:8]}-SIP"

@@ -55,7 +55,7 @@ def choose_layer(rivals: Sequence[Layer], request: ImageRequest) -> Layer:
     if not request.bands and (bands := _distinct_words(left, choices)):
         remedy += f" or, if they are bands, give --bands {','.join(bands)}"
     raise InputError(
-        f"{files} lie on one pixel grid, and nothing says which is the science image; {remedy}"
+        f"{files} show the same field, and nothing says which is the science image; {remedy}"
     )
 
 

@@ -6,9 +6,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from lensspark.errors import InputError, Unusable
@@ -20,9 +17,8 @@ from lensspark.imaging.planes import listing
 from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.science import is_science_word, kind_words, own_words, pick_science, words
 from lensspark.imaging.tile_bands import choose_layer, describe, rivals_by_band
+from lensspark.imaging.tile_grids import group_by_grid, rescaled_copies
 from lensspark.imaging.tiles import Tile
-
-_ALIGNMENT_PIXELS = 0.1
 
 Mapper = Callable[[Callable[[File], Any], Sequence[File]], Any]
 
@@ -58,11 +54,12 @@ def find_tiles(files: Sequence[File], request: ImageRequest, mapper: Mapper = ma
             damaged.append(file)
         else:
             layers += read
-    grids = [_Grid(each, request) for each in _by_grid(layers)]
+    grids = [_Grid(each, request) for each in group_by_grid(layers)]
     doubts = _Doubts(grids, damaged)
     whole = [grid for grid in grids if not grid.missing and not doubts.about(grid)]
     if not request.bands:
         _check_same_bands(whole)
+    whole = _at_one_scale(whole, request)
     for grid in whole:
         found.tiles.append(grid.tile())
         for layer in filter(lambda layer: layer.remark, grid.chosen.values()):
@@ -106,24 +103,6 @@ class _Grid:
         return [each for each in self.layers if (each.plane.file, each.plane.hdu) == hdu]
 
 
-def _by_grid(layers: Sequence[Layer]) -> list[list[Layer]]:
-    """Layers of one shape whose corners and centres coincide, in the order of `layers`."""
-    if not layers:
-        return []
-    landmarks = np.array([layer.footprint.landmarks for layer in layers])
-    reach = _ALIGNMENT_PIXELS * np.radians([layer.pixel_scale / 3600 for layer in layers])
-    near = KDTree(landmarks).query_ball_point(landmarks, reach, p=np.inf)
-    firsts = [
-        min(other for other in others if layers[other].shape == layer.shape)
-        for layer, others in zip(layers, near, strict=True)
-    ]
-    links = coo_array((np.ones(len(layers)), (range(len(layers)), firsts)), [len(layers)] * 2)
-    grids: dict[int, list[Layer]] = defaultdict(list)
-    for layer, grid in zip(layers, connected_components(links, directed=False)[1], strict=True):
-        grids[grid].append(layer)
-    return list(grids.values())
-
-
 class _Doubts:
     """Where the science image is missing or damaged, what lay beside it must not stand in."""
 
@@ -158,6 +137,16 @@ def _serial(file: File) -> object:
     """What the files of one tile and band share, as a rule: their folder and numbers."""
     own = words(stem(file))
     return file.path.removesuffix(file.name), band_in_name(file), *sorted({*own} - kind_words(own))
+
+
+def _at_one_scale(grids: Sequence[_Grid], request: ImageRequest) -> list[_Grid]:
+    """A coarse map of the background, or a second drizzling, is a rival too."""
+    firsts = [next(iter(grid.chosen.values())) for grid in grids]
+    losers: set[int] = set()
+    for places in rescaled_copies(firsts):
+        winner = choose_layer([firsts[place] for place in places], request)
+        losers.update(place for place in places if firsts[place] is not winner)
+    return [grid for place, grid in enumerate(grids) if place not in losers]
 
 
 def _check_same_bands(grids: Sequence[_Grid]) -> None:

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from os import PathLike
+from typing import Any
 
 from lensspark.console import progress_bar
 from lensspark.spark.catalogs import Sources, as_list, inputs_of
@@ -29,7 +30,7 @@ def run_ingest(
     survey: str | PathLike[str] | None = None,
     format: str | None = None,
     piece_gb: float = DEFAULT_PIECE_GB,
-    **options: str | float | None,
+    **options: Any,
 ) -> Summary:
     """Make a cutout table, or add what is new or changed to one. It never removes an object.
 
@@ -44,9 +45,14 @@ def run_ingest(
         survey: A preset such as "euclid-q1", or a YAML file, with defaults for these options.
         format: "delta" (the default) or "parquet".
         piece_gb: Gigabytes of input for each core between commits.
-        options: `id_col`, `label_col`, `group_col` and `image_col` name columns; `zero_point`
-            stands in for headers that give none; `match` is "name" or "position"; `cuts`
-            replaces the survey's selection.
+        options: The command's others:
+            `id_col`, `ra_col`, `dec_col`, `label_col`, `group_col` and `image_col` name columns;
+            `keep_cols` names the catalogue's others to store;
+            `science` is a word of the science images' names;
+            `detect=True` finds the galaxies in mosaics that have no catalogue;
+            `pixel_scale`, in arcseconds, is for images that state none;
+            `zero_point`, AB, is one number or one for each band, and beats the headers';
+            `match` is "name" or "position"; `cuts` replaces the survey's selection.
     """
     started = time.monotonic()
     named = {"size": size, "bands": bands, "where": where, "survey": survey}

@@ -102,6 +102,12 @@ def test_rivals_are_refused_and_each_remedy_picks_one(tmp_path, names):
     assert sorted(picked) == [[[0]], [[1]]]
 
 
+def test_one_field_at_two_scales_is_not_mixed():
+    write("t_30mas_sci.fits", 1, scale=0.03)
+    fits.writeto("t_60mas_sci.fits", flat(2)[:30, :40], sky_header(shape=(30, 40), scale=0.06))
+    assert [values(science=word) for word in advice(values, "science")] == [[[1]], [[2]]]
+
+
 def test_bands_that_we_do_not_know_are_offered_as_such():
     write("t_blue.fits", 1)
     write("t_red.fits", 2)

@@ -134,9 +134,27 @@ def test_a_cube_that_names_no_bands_is_taken_whole(tmp_path, name):
         assert [plane.index for plane in tiles_in([file], bands)[0].planes] == planes
 
 
+@pytest.mark.parametrize("bands", [None, ("g", "r", "i")])
+def test_bands_with_other_edges_are_cropped_to_what_they_share(tmp_path, bands):
+    sky, files = noise((70, 90)), []
+    for band, (top, left, bottom, right) in {
+        "i": (0, 4, 66, 90),
+        "g": (3, 0, 70, 85),
+        "r": (1, 1, 69, 88),
+    }.items():
+        header = sky_header(shape=sky.shape, CRPIX1=45.5 - left, CRPIX2=35.5 - top, FILTER=band)
+        files.append(write_image(tmp_path / f"{band}.fits", sky[top:bottom, left:right], header))
+    [tile], size = tiles_in(files, bands), Size.parse(11)
+    assert (tile.layout.shape, tile.layout.bands) == ((3, 63, 81), ("g", "r", "i"))
+    position = WCS(sky_header(shape=sky.shape)).pixel_to_world_values([79], [8])
+    place = TileIndex([tile]).assign(*position, size)
+    [(_, cutouts)] = cut(tile, place.x, place.y, size, 1 << 20)
+    np.testing.assert_array_equal(cutouts.pixels[0], [sky[3:14, 74:85]] * 3)
+
+
 def test_bands_must_share_a_grid(tmp_path):
     first = write_image(tmp_path / "a_g.fits", noise(), sky_header())
-    shifted = write_image(tmp_path / "a_r.fits", noise(), sky_header(CRPIX1=41))
+    shifted = write_image(tmp_path / "a_r.fits", noise(), sky_header(CRPIX1=41))  # by half a pixel
     assert "not on the pixel grid" in reason([first, shifted], ("g", "r"))
     assert "no band r" in reason([first], ("g", "r"))
 

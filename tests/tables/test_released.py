@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from deltalake import DeltaTable
 from filelock import FileLock
 
 import lensspark as ls
@@ -111,6 +112,15 @@ def test_a_search_is_read_once_and_then_takes_a_row_and_a_label(cutouts, scores)
     assert_mirrors(usable(scores), usable(cutouts), ls.load_model("model"))
     assert column(scores, "precision")["s4"] == "float32"
     assert column(scores, "source_link")["s4"]
+
+
+def test_the_first_rerun_replaces_only_the_scores_that_differ():
+    before = read("scores")
+    DeltaTable("scores").update({"logit": "logit + 3", "score": "0.999"}, predicate="id = 's1'")
+
+    assert changes(run_score("cutouts", model="model", out="scores")) == (0, 1, 0)
+    assert_keeps("scores", before)
+    assert run_score("cutouts", model="model", out="scores").tally.total == 0
 
 
 def test_a_table_recreated_at_the_same_path_removes_none_of_the_scores():

@@ -37,7 +37,7 @@ def options(tmp_path):
     return {"catalog": tmp_path / "a.csv", "size": 24, "out": tmp_path / "out"}
 
 
-@pytest.mark.parametrize("fill", [np.nan])
+@pytest.mark.parametrize("fill", [np.nan, 0])
 def test_a_tile_that_arrives_with_more_coverage_wins_and_keeps_its_place(tmp_path, options, fill):
     wide = write_part(tmp_path / "tiles/wide.fits", 0, 200, covered=88, fill=fill)
     run_ingest(wide, **options)
