@@ -21,6 +21,7 @@ LOCAL_GPU_TASKS = 4
 _EMBEDDED = "spark.lensspark.embedded"
 _ARRANGED_BY = {"PYSPARK_GATEWAY_PORT", "SPARK_REMOTE", "DATABRICKS_RUNTIME_VERSION"}
 _JVM_BATCH_BYTES = 8 << 20
+_TASK_MEMORY_BYTES = 128 << 20
 _CGROUP_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
@@ -111,6 +112,9 @@ def _embedded_settings(jars: list[Path]) -> dict[str, str]:
     # An idle worker keeps its hold on the GPU.
     idle = {"spark.python.factory.idleWorkerMaxPoolSize": str(LOCAL_GPU_TASKS)} if has_gpu() else {}
     java_options = f'-XX:+UseParallelGC -XX:-UsePerfData "-Djava.io.tmpdir={private_folder()}"'
+    # Java would let short-lived rows fill a third of its heap before it looked for garbage.
+    young_bytes = min((os.cpu_count() or 1) * _TASK_MEMORY_BYTES, _memory_bytes() // 6)
+    java_options += f" -XX:MaxNewSize={young_bytes >> 20}m"
     return {
         **idle,
         _EMBEDDED: "true",
@@ -128,6 +132,8 @@ def _embedded_settings(jars: list[Path]) -> dict[str, str]:
         # A socket's path may have only a hundred characters, which TMPDIR might use up.
         "spark.python.unix.domain.socket.dir": private_folder("/tmp"),
         "spark.python.sql.dataFrameDebugging.enabled": "false",  # four JVM calls for each column
+        # A sort goes to disk beyond this, so that memory does not grow with the input.
+        "spark.shuffle.spill.maxSizeInBytesForSpillThreshold": str(_TASK_MEMORY_BYTES),
         "spark.ui.enabled": "false",
         "spark.ui.showConsoleProgress": "false",
         "spark.sql.extensions": "io.delta.sql.DeltaSparkSessionExtension",
