@@ -1,7 +1,7 @@
 """Joining, ranking and counting Arrow rows, a batch at a time."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -97,6 +97,24 @@ def count_values(rows: pa.Table | pa.RecordBatch, *columns: str) -> Counter[Any]
     values = [counted[name] for name in columns]
     keys = values[0] if len(columns) == 1 else zip(*values, strict=True)
     return Counter(dict(zip(keys, counted["count_all"], strict=True)))
+
+
+def resized(batches: Batches, rows: int) -> Iterator[pa.RecordBatch]:
+    """`batches`, joined or split into about this many `rows`, and with none empty."""
+    waiting: list[pa.RecordBatch] = []
+    for batch in filter(len, batches):
+        if waiting and (
+            sum(map(len, waiting)) + len(batch) > rows or batch.schema != waiting[0].schema
+        ):
+            yield pa.concat_batches(waiting) if waiting[1:] else waiting[0]
+            waiting = []
+        if len(batch) < rows:
+            waiting.append(batch)
+        else:
+            step = -(-len(batch) // (len(batch) // rows))
+            yield from (batch[start : start + step] for start in range(0, len(batch), step))
+    if waiting:
+        yield pa.concat_batches(waiting) if waiting[1:] else waiting[0]
 
 
 def with_columns(rows: Rows, columns: dict[str, Any]) -> Rows:

@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lensspark.batches import Batches
+from lensspark.batches import resized
 from lensspark.catalog.columns import (
     NONE_GIVEN,
     Given,
@@ -137,7 +136,7 @@ class Catalog:
             else:
                 tested = pa.schema(map(self.schema.field, sieve.columns))
                 columns = sorted({*columns, *part.columns_for(tested)})
-                batches = _gathered(_sifted(part, columns, tested, sieve))
+                batches = resized(_sifted(part, columns, tested, sieve), batch_rows(len(columns)))
             for batch in batches:
                 yield part.convert(batch, columns, schema)
 
@@ -170,27 +169,9 @@ def _sifted(
         return sieve.passes(part.convert(rows, first, tested))
 
     if isinstance(part.piece, RowGroups):
-        batches = part.piece.read_where(columns, first, lambda rows: bool(passes(rows).any()))
-    else:
-        batches = part.piece.read(columns)
+        return part.piece.read_where(columns, first, passes)
     among_all = list(map(columns.index, first))
-    for batch in batches:
-        yield batch.take(np.flatnonzero(passes(batch.select(among_all))))
-
-
-def _gathered(batches: Batches) -> Iterator[pa.RecordBatch]:
-    """Thinned batches made full again, since each costs Python some work for every column."""
-    waiting: list[pa.RecordBatch] = []
-    for batch in filter(len, batches):
-        if waiting and (
-            sum(map(len, waiting)) >= batch_rows(batch.num_columns)
-            or batch.schema != waiting[0].schema
-        ):
-            yield pa.concat_batches(waiting)
-            waiting = []
-        waiting.append(batch)
-    if waiting:
-        yield pa.concat_batches(waiting)
+    return (rows.filter(passes(rows.select(among_all))) for rows in part.piece.read(columns))
 
 
 def _merge(known: pa.Field, new: pa.Field, file: File) -> pa.Field:

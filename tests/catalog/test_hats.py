@@ -8,6 +8,7 @@ import pytest
 from lensspark.catalog import hats
 from lensspark.catalog.catalog import Catalog
 from lensspark.catalog.cuts.parsing import make_sieve
+from lensspark.catalog.formats import parquet
 from lensspark.errors import InputError
 from tests.catalog.hats_folders import objects, write_catalog, write_collection, write_parquet
 from tests.s3 import s3_bucket, s3_environment  # noqa: F401
@@ -121,3 +122,19 @@ def test_a_public_bucket_is_read_with_no_keys(tmp_path, s3_bucket, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
     assert_whole(read(f"{s3_bucket}/dr1"))
+
+
+@pytest.mark.parametrize("name", ["objects.parquet", "objects.csv"])
+def test_sifted_rows_keep_their_own_values(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(parquet, "BATCH_ROWS", 3)
+    rows = pa.table({"id": range(40), **{f"n{n}": range(n, n + 40) for n in range(20)}})
+    pq.write_table(rows, tmp_path / "objects.parquet", row_group_size=25)
+    rows.to_pandas().to_csv(tmp_path / "objects.csv", index=False)
+    catalog = Catalog.open([str(tmp_path / name)])
+    sieve = make_sieve(["n10 IN (17, 18, 29, 48)"], catalog.schema)
+    found = pa.Table.from_batches(catalog.read(catalog.parts[0], sieve=sieve))
+    assert found["id"].to_pylist() == ["7", "8", "19", "38"]
+    assert (
+        found.select(range(5, 25)).to_pydict()
+        == rows.take([7, 8, 19, 38]).drop_columns("id").to_pydict()
+    )

@@ -1,20 +1,23 @@
 """Parquet files, in runs of row groups."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from lensspark.catalog.columns import Given
-from lensspark.catalog.formats.table import PART_ROWS, Table, batch_rows
+from lensspark.catalog.cuts import Test
+from lensspark.catalog.formats.table import BATCH_ROWS, PART_ROWS, Table, batch_rows
 from lensspark.catalog.formats.units import with_unit, with_units
 from lensspark.errors import InputError
 from lensspark.files import File
 
-_PROBE_ROWS = 4096
+_BLOCK_COLUMNS, _LONGER_RUNS = 8, 16
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,29 @@ class RowGroups:
             yield from self._batches(parquet, groups, columns, batch_rows(len(columns)))
 
     def read_where(
-        self, columns: Sequence[int], tested: Sequence[int], holds: Callable[[pa.RecordBatch], bool]
+        self, columns: Sequence[int], tested: Sequence[int], passes: Test
     ) -> Iterator[pa.RecordBatch]:
-        """As `read`, but only the row groups with a batch of the `tested` columns that `holds`."""
+        """As `read`, for the rows whose `tested` columns, which are among `columns`, pass.
+
+        The others are decoded only up to a row group's last such row. That is done a few columns
+        at a time, in long runs that are thinned at once: three times as fast as whole short rows.
+        """
+        others = sorted(set(columns).difference(tested))
+        blocks = [others[at : at + _BLOCK_COLUMNS] for at in range(0, len(others), _BLOCK_COLUMNS)]
+        order = np.argsort([*tested, *others]).tolist()
+        size = min(BATCH_ROWS, _LONGER_RUNS * batch_rows(len(columns)))
         with self._open() as (parquet, groups):
             for group in groups:
-                if any(map(holds, self._batches(parquet, [group], tested, _PROBE_ROWS))):
-                    yield from self._batches(parquet, [group], columns, batch_rows(len(columns)))
+                unread = [self._batches(parquet, [group], block, size) for block in blocks]
+                behind = 0
+                for first in self._batches(parquet, [group], tested, size):
+                    if not len(kept := pa.array(np.flatnonzero(passes(first)))):
+                        behind += 1
+                        continue
+                    rest = (next(islice(block, behind, None)) for block in unread)
+                    parts = [each.take(kept) for each in chain([first], rest)]
+                    yield _side_by_side(parts).select(order)
+                    behind = 0
 
     @contextmanager
     def _open(self) -> Iterator[tuple[pq.ParquetFile, range]]:
@@ -90,3 +109,8 @@ def read_footer(file: File) -> tuple[pa.Schema, RowGroups, pq.FileMetaData]:
         if field.metadata != own.metadata
     }
     return schema, RowGroups(file, schema.names, units), parquet.metadata
+
+
+def _side_by_side(parts: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    schema = pa.schema([field for part in parts for field in part.schema])
+    return pa.record_batch([column for part in parts for column in part.columns], schema=schema)

@@ -10,6 +10,7 @@ from lensspark.catalog.columns import Roles
 from lensspark.catalog.storable import legal_name
 from lensspark.errors import InputError
 from lensspark.settings import suggest
+from lensspark.spark.ingestion.counters import COUNTERS
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import Plan, as_conditions, columns_named
 from lensspark.spark.stream import Stream
@@ -42,8 +43,8 @@ def keep_columns(plan: Plan, catalog: tuple[Stream, Roles] | None, options: Inge
 
 
 def _unneeded(unkept: set[str]) -> set[str]:
-    """These two were once taken for ids, and show that a stored table has the same objects."""
-    return {name for name in unkept if name.lower() not in ("objid", "number")}
+    """`refuse_second_ids` looks at counters, even if they are not stored."""
+    return {name for name in unkept if name.lower() not in COUNTERS}
 
 
 def _unkept(schema: pa.Schema, roles: Roles, options: IngestOptions) -> set[str]:

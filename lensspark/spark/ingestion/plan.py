@@ -15,6 +15,7 @@ from pyspark.sql import functions as F
 from lensspark.catalog.columns import Roles
 from lensspark.errors import InputError, Status
 from lensspark.imaging.cutouts import Layout
+from lensspark.spark.packing import Packing
 from lensspark.spark.session import count_cores
 from lensspark.spark.stream import Stream, is_slight
 from lensspark.storage.recipes import Recipes
@@ -30,13 +31,14 @@ class Plan:
     """What to read from one source.
 
     Attributes:
-        objects: From `flag_ids`, with a `_piece` number below `pieces`, its `recipe`, its file's
-            `_version`, and what `read` needs in other columns that start with an underscore.
+        objects: With repeated ids flagged, a `_piece` number below `pieces`, its `recipe`, and what
+            `read` needs in other columns that start with an underscore.
         read: From some rows of `objects` to their cutout rows, in a schema that holds `schema`.
         stated: The columns that the source has, so that their blanks are meant.
         layouts: Of a sample of the cutouts.
         rejected: The ids that the selection left out.
         skipped: Why each file that could not be used was passed over.
+        packing: The columns of `schema` that `objects` holds packed into one.
     """
 
     objects: DataFrame
@@ -48,6 +50,7 @@ class Plan:
     recipes: Recipes
     rejected: DataFrame | None
     skipped: Sequence[str] = field(default_factory=list)
+    packing: Packing = field(default_factory=Packing)
 
 
 def cutout_schema(catalog: pa.Schema) -> pa.Schema:
@@ -103,7 +106,8 @@ def select_where(objects: DataFrame, *conditions: str | None) -> tuple[DataFrame
 def flag_ids(objects: DataFrame) -> DataFrame:
     """Give a status to rows with blank or repeated ids. `objects` has `status` and `detail`."""
     # As text, since each call that builds a column is a round trip to the JVM.
-    copies = "count(*) OVER (PARTITION BY id)"
+    # Ids often share their first bytes, by which Spark sorts fast. Hashes do not.
+    copies = "count(*) OVER (PARTITION BY xxhash64(id), id)"
     cases = f"CASE WHEN id IS NULL THEN {{}} WHEN {copies} > 1 THEN {{}} ELSE {{}} END".format
     status = cases(f"'{Status.MISSING_ID}'", f"'{Status.DUPLICATE_ID}'", "status")
     detail = cases(

@@ -11,6 +11,7 @@ from lensspark.catalog.columns import Roles
 from lensspark.imaging.cutouts import Layout
 from lensspark.imaging.size import Size
 from lensspark.imaging.tiles import Tile
+from lensspark.spark.ingestion.counters import COUNTERS
 from lensspark.spark.ingestion.cutting import cut_objects
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.placing import PLACEMENT, Placer
@@ -19,11 +20,13 @@ from lensspark.spark.ingestion.plan import (
     cutout_schema,
     flag_ids,
     number_pieces,
-    select_where,
     stated_columns,
 )
+from lensspark.spark.ingestion.selecting import Selection
+from lensspark.spark.packing import PACKED, Packing
 from lensspark.spark.session import count_cores
 from lensspark.spark.stream import Stream, count_tasks
+from lensspark.storage.schemas import CUTOUTS
 
 
 def plan_tiles(
@@ -40,38 +43,42 @@ def plan_tiles(
     pieces = number_pieces(sizes, piece_bytes)
     piece_count = int(pieces[-1]) + 1
     schema, stated = cutout_schema(catalog.schema), stated_columns(catalog.schema, roles)
-    rejected = None
-    cuts = options.cuts if isinstance(options.cuts, tuple) else [options.cuts]
-    if options.cuts or options.where:
-        selected, rejected = select_where(catalog.frame(), *cuts, options.where)
-        catalog = Stream.of(selected)
-    placed = pa.schema([*catalog.schema, *PLACEMENT])
     tasks = count_tasks(sum(sizes) // piece_count)
     # With few tiles, tasks share each one by strips, so that no core stands idle.
     strips = count_cores() if len(tiles) / piece_count < 4 * count_cores() else 1
-    objects = catalog.map(
-        Placer(tiles, pieces, strips, size, placed, options.recipes), placed
-    ).frame()
+    selection = Selection.of(catalog, options)
+    counters = (name for name in catalog.schema.names if name.lower() in COUNTERS)
+    packing = Packing.of(catalog.schema, but={*CUTOUTS.names, *selection.tested, *counters})
+
+    def place(rows: Stream) -> Stream:
+        placed = pa.schema([*rows.schema, *PLACEMENT])
+        return rows.map(Placer(tiles, pieces, strips, size, placed, options.recipes), placed)
+
+    objects = selection.rows(packing.pack, place)
+    # Flagging shuffles whole rows. If they are wide, it pays to look at the ids alone first.
+    if not (packing.fields and selection.has_distinct_ids()):
+        objects = flag_ids(objects)
 
     def read(rows: DataFrame, schema: pa.Schema) -> Stream:
         # Spark 4.0 can only hash the shares, which deals them less evenly.
         deal = rows.repartitionById if hasattr(type(rows), "repartitionById") else rows.repartition
-        ordered = deal(tasks, F.col("_share")).sortWithinPartitions("_tile", "_y")
-        return Stream.of(ordered).then(
-            partial(cut_objects, tiles=tiles, size=size, schema=schema), schema
-        )
+        ordered = Stream.of(deal(tasks, F.col("_share")).sortWithinPartitions("_tile", "_y"))
+        cut = packing.packed(schema) if PACKED.name in rows.columns else schema
+        cutouts = ordered.then(partial(cut_objects, tiles=tiles, size=size, schema=cut), cut)
+        return packing.unpack(cutouts, schema)
 
     layouts = list({_cutout_layout(tile, size) for tile in tiles})
     return Plan(
-        flag_ids(objects),
+        objects,
         piece_count,
         read,
         schema,
         stated,
         layouts,
         options.recipes,
-        rejected,
+        selection.rejected,
         skipped,
+        packing,
     )
 
 

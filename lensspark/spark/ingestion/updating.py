@@ -15,6 +15,7 @@ from lensspark.spark.ingestion.plan import Plan
 from lensspark.spark.outputs.base import Output
 from lensspark.spark.outputs.pending import Pending, find_pending, to_write
 from lensspark.spark.outputs.pieces import Piece
+from lensspark.spark.packing import PACKED
 from lensspark.spark.stream import Stream
 from lensspark.spark.tables import Table
 from lensspark.storage.pending import Action, Place, Rule
@@ -38,21 +39,23 @@ def update_from_plan(
         return
     if output.stored:
         refuse_second_ids(plan.objects, output.stored)
-    objects, stated = plan.objects, plan.stated
+    objects, stated, packing = plan.objects, plan.stated, plan.packing
     if settings:
         schema, facts = CUTOUTS.append(INPUT.field("host_id")), ["label"]
-        others = set(plan.schema.names) - set(schema.names)
+        others = {PACKED.name, *plan.schema.names} - set(schema.names)
         objects = objects.drop(*others).withColumns({n: F.lit(v) for n, v in settings.items()})
     else:
         stored = output.stored.schema if output.stored else plan.schema
         # To Spark and Delta, names that differ only in letter case are one column.
         spelled = {name.lower(): name for name in (*plan.schema.names, *stored.names)}
         objects = objects.toDF(*(spelled.get(name.lower(), name) for name in objects.columns))
+        packing = packing.respelled(spelled)
         offered = pa.schema(each.with_name(spelled[each.name.lower()]) for each in plan.schema)
         schema, stated = widen(stored, offered, out), {spelled[name.lower()] for name in stated}
         facts = ["label", "group", *(name for name in schema.names if name not in CUTOUTS.names)]
     rule = Rule(facts, stated, list(settings or ()))
-    with find_pending(Stream.of(objects), output, SCORES if settings else schema, rule) as pending:
+    planned = packing.unpack(Stream.of(objects))
+    with find_pending(planned, output, SCORES if settings else schema, rule) as pending:
         # If no sampled image could be read, the options may be wrong for all of them.
         output.is_vouched &= bool(plan.layouts)
         if (
