@@ -56,6 +56,10 @@ class File:
     member: Member | None = field(default=None, compare=False)
     content: bytes | None = field(default=None, compare=False, repr=False)
 
+    def __reduce__(self) -> tuple[type["File"], tuple[object, ...]]:
+        """Five times as quick as a dataclass's own, and every stamp's file is sent to a worker."""
+        return File, (self.path, self.size, self.version, self.changed, self.archive, self.member)
+
     @property
     def name(self) -> str:
         return self.path.rpartition("/")[2]
@@ -102,10 +106,14 @@ class File:
             return pa.OSFile(self.path)
 
     def fetched(self) -> "File":
-        """With its `content`, if it is small and far away. A fault shows when it is opened."""
-        if not self.is_local and self.size <= STREAMING_BYTES:
-            with suppress(Exception), self.open() as stream:
-                return replace(self, content=stream.read())
+        """With its `content`, if one read would fetch it all. A fault shows when it is opened."""
+        is_on_disk = self.is_local and not self.member
+        if self.size <= (_DISK_READ_AHEAD if is_on_disk else STREAMING_BYTES):
+            with (
+                suppress(Exception),
+                open(self.path, "rb", 0) if is_on_disk else self.open() as stream,
+            ):  # noqa: PTH123
+                return File(self.path, self.size, self.version, content=stream.read())
         return self
 
     def members(self) -> dict[str, "File"]:

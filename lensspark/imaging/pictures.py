@@ -32,7 +32,7 @@ class Picture(_Headerless):
     """A PNG or JPEG: one band if grey, else red, green and blue. Alpha is dropped."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._picture = PIL.Image.open(stream, formats=("PNG", "JPEG"))
+        self._picture: PIL.Image.Image = PIL.Image.open(stream, formats=("PNG", "JPEG"))
         mode = self._picture.mode
         is_deep = mode.startswith("I")
         self._mode = mode if is_deep else "L" if mode in ("1", "L", "LA") else "RGB"
@@ -42,7 +42,9 @@ class Picture(_Headerless):
     @cached_property
     def pixels(self) -> Pixels:
         """Shaped (band, y, x), with the top row first."""
-        return np.atleast_3d(np.asarray(self._picture.convert(self._mode))).transpose(2, 0, 1)
+        picture = self._picture
+        picture = picture if picture.mode == self._mode else picture.convert(self._mode)
+        return np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
 
 
 class NumpyArray(_Headerless):
