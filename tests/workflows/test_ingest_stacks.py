@@ -9,7 +9,7 @@ from lensspark.workflows.ingest import run_ingest
 from lensspark.workflows.score import run_score
 from tests.containers import CUBES, PICTURES, write_hdf5, write_hugging_face
 from tests.s3 import s3_bucket, s3_environment  # noqa: F401
-from tests.toys import pixels_of, read, stamps, write_tile
+from tests.toys import command, pixels_of, read, stamps, write_tile
 
 
 def save(folder, paths):
@@ -111,3 +111,11 @@ def test_stamps_get_their_centres_and_one_shape_and_a_rerun_keeps_both(tmp_path)
     np.testing.assert_array_equal(pixels_of(table.image[3])[0, :24, :24], written["short"][0])
     assert run_ingest(folder, catalog=tmp_path / "some.csv", out=out).up_to_date == 4
     assert read(out).ra.tolist() == table.ra.tolist()
+
+
+@pytest.mark.slow
+def test_the_command_reads_a_stack_before_any_session_has_started(tmp_path):
+    np.savez(tmp_path / "a.npz", images=CUBES)
+    done = command("ingest", tmp_path / "a.npz", "--out", tmp_path / "out")
+    assert done.returncode == 0, done.stderr
+    assert read(tmp_path / "out").status.tolist() == ["ok"] * 20

@@ -47,8 +47,8 @@ def plan_stacks(
     listed = list_objects(stacks, given, options, piece_bytes)
     layouts = _sample_layouts(stacks, options)
     schema, stated = cutout_schema(listed.schema), stated_columns(listed.schema, listed.roles)
-    unread = dict.fromkeys(["status", "detail"], F.lit(None).cast("string"))
-    objects = listed.rows.frame().withColumns(unread)
+    objects = listed.rows.frame()
+    objects = objects.withColumns(dict.fromkeys(["status", "detail"], F.lit(None).cast("string")))
     if catalog:
         rows, roles = catalog
         if rows.scan(["id"]).frame().join(objects, "id", "semi").isEmpty():
