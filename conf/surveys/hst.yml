@@ -1,5 +1,14 @@
+# HST's drizzled images: the pipeline's, and the mosaics of a visit or a sky cell. Single exposures
+# and `total` images are left out. Where both are there, `drc` beats `drz`.
+ingest:
+  usual_size: 10arcsec
+  tile_names: >-
+    (?x) ^(?P<tile> [iju][a-z0-9]{8} | hst_(\d+_\w\w|skycell-p\d+x\d+y\d+)_[a-z0-9]+_[a-z0-9]+ )
+    ( _(?P<band>f\d+[a-z]+) _([a-z0-9]{6}|all|coarse-all) )?
+    _dr(z|(?P<version>c)) \.fits
+
 # The HOG paper's HST mocks (its section 2.1): F606W, as deep as the Hubble Ultra Deep Field.
-# The LSST surveys extend this file, so all six show the same systems.
+# The LSST surveys extend this section, so all six show the same systems.
 simulation:
   band: F606W
   wavelength: 590

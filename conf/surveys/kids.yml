@@ -1,4 +1,16 @@
-# KiDS DR4 r band. The deflectors are luminous red galaxies, as in the KiDS lens searches.
+# The Kilo-Degree Survey's coadds and multi-band catalogues, and mocks of DR4's r band.
+ingest:
+  bands: r
+  usual_size: 101
+  tile_names: '^KiDS_DR(?P<version>\d\.\d)_(?P<tile>[\d.]+_-?[\d.]+)_(?P<band>[ugr]|i2?)_sci\.fits'
+  # The searches' bright galaxies (Li et al., ApJ 899, 30), as TEGLIE's code selects them.
+  cuts:
+    - flag < 4
+    - imaflags_iso = 0
+    - sg2dphot = 0
+    - mag_auto BETWEEN 0 AND 21
+
+# The deflectors are luminous red galaxies, as in the KiDS lens searches.
 simulation:
   band: r
   wavelength: 620

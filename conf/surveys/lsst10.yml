@@ -1,5 +1,7 @@
 # The HOG paper's ten-year LSST stack: 100 g-band exposures, all at the seeing of the worst.
 extends: hst
+# Only the mocks are inherited. The preset `rubin` reads real coadds.
+ingest: null
 simulation:
   band: g
   wavelength: 480
