@@ -114,7 +114,8 @@ def euclid_dr1_hats(folder):
     """Parquet tells NaN from null, and the margin repeats the catalogue's rows."""
     download = euclid_dr1(folder)
     objects = euclid_objects(download)
-    objects["tileid"], objects["ra_from_object_id"] = 102021980, 0.0
+    objects["tileid"] = 102021980
+    objects["ra_from_object_id"], objects["dec_from_object_id"] = objects["ra"], objects["dec"]
     table = pa.table({name: np.asarray(objects[name]) for name in objects.colnames})
     download.path("mer/collection.properties").write_text(
         "obs_collection=mer\nhats_primary_table_url=wide\nall_margins=margin\n"
@@ -128,6 +129,22 @@ def euclid_dr1_hats(folder):
             "hats_col_dec=dec_from_object_id\n"
         )
     download.catalog = folder / "mer"
+    return download
+
+
+def euclid_q1_hats(folder):
+    """IRSA's names, and its -99 for an object that Gaia does not list."""
+    download = euclid_dr1(folder)
+    passing = {"gaia_id": -99, "vis_det": 1, "spurious_prob": 0.1, "segmentation_area": 201}
+    fluxes = {"flux_vis_1fwhm_aper": 1.0, "flux_detection_total": 3.7}
+    floats = fluxes | {"mumax_minus_mag": -1.0, "mu_max": 19.0}
+    changes = [{"gaia_id": 5}, {"vis_det": 0}, {"spurious_prob": 0.3}, {"segmentation_area": 200}]
+    changes += [{name: missing} for name in floats for missing in (NAN, -99.0)]
+    objects = download.objects("ra", "dec", passing | floats, changes)
+    columns = {f"mer_{name}": np.asarray(objects[name]) for name in passing | floats}
+    columns |= {"object_id": np.arange(len(objects)), "ra": objects["ra"], "dec": objects["dec"]}
+    download.catalog, download.kept = download.path("merged.parquet"), ["0"]
+    pq.write_table(pa.table(columns), download.catalog)
     return download
 
 
@@ -302,5 +319,5 @@ def jwst(folder):
     corner = centroid.spherical_offsets_by(2 * units.arcsec, -2 * units.arcsec)
     table = QTable({"label": places["label"], "sky_centroid": centroid, "sky_bbox_ll": corner})
     download.save("jw01727-o043_t001_nircam_clear-f277w_cat.ecsv", table)
-    download.kept = ["1", "2"]
+    download.kept = [f"J{place.ra.deg:010.6f}{place.dec.deg:+010.6f}" for place in centroid]
     return download

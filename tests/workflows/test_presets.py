@@ -11,7 +11,7 @@ import lensspark as ls
 from lensspark.imaging.bands import band_key
 from lensspark.spark.ingestion.options import IngestOptions
 from tests import downloads
-from tests.toys import pixels_of, read
+from tests.toys import pixels_of, read, write_tile
 
 
 @pytest.mark.parametrize(
@@ -19,6 +19,7 @@ from tests.toys import pixels_of, read
     [
         ("euclid-dr1", downloads.euclid_dr1, 100),
         ("euclid-dr1", downloads.euclid_dr1_hats, 100),
+        ("euclid-q1-hats", downloads.euclid_q1_hats, 100),
         ("rubin", downloads.rubin, 50),
         ("legacy", downloads.legacy, 38),
         ("legacy", downloads.legacy_sweep, 38),
@@ -66,14 +67,16 @@ def test_dr1s_cuts_on_a_real_mer_catalogue(tmp_path, real_data):
     passes = (objects["VIS_DET"] == 1) & (objects["MU_MAX"] > 15) & ((i < 23) | (h < 22.5))
     passes &= objects["MUMAX_MINUS_MAG"] > -2.6
 
-    mosaic = real_data / "euclid/102160339_VIS.fits"
-    ls.ingest(mosaic, catalog=catalog, survey="euclid-dr1", out=tmp_path / "out")
+    tile = tmp_path / "tile.fits"
+    write_tile(tile, objects["RIGHT_ASCENSION"][passes][0], objects["DECLINATION"][passes][0])
+    ls.ingest(tile, catalog=catalog, survey="euclid-dr1", out=tmp_path / "out")
 
     assert set(read(tmp_path / "out").id) == set(map(str, objects["OBJECT_ID"][passes]))
 
 
 def test_a_euclid_cutout_gets_the_zero_point_that_it_lacks(tmp_path, real_data):
-    ls.ingest(real_data / "euclid/102160339_VIS.fits", survey="euclid-dr1", out=tmp_path / "out")
+    cutout = real_data / "euclid/102160339_VIS.fits"
+    ls.ingest(cutout, survey="euclid-dr1", match="name", out=tmp_path / "out")
     (image,) = read(tmp_path / "out").image
     assert (*image["bands"], *image["shape"], *image["zero_point"]) == ("VIS", 1, 600, 600, 24.5)
 
