@@ -54,7 +54,7 @@ def _newest(
     return [
         file
         for (_, band), by_version in versions.items()
-        if band in wanted
+        if band in wanted or not band
         for file in by_version[max(by_version)]
     ]
 

@@ -38,6 +38,12 @@ class TileSet:
     others: dict[File, str] = field(default_factory=dict)
     remarks: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
+    def add(self, grid: "_Grid") -> None:
+        self.tiles.append(grid.tile())
+        for layer in grid.chosen.values():
+            if layer.remark:
+                self.remarks[layer.remark].append(layer.name)
+
 
 def find_tiles(files: Sequence[File], request: ImageRequest, mapper: Mapper = map) -> TileSet:
     """Read the headers of `files`, by `mapper`, and stack the bands of each pixel grid.
@@ -56,16 +62,17 @@ def find_tiles(files: Sequence[File], request: ImageRequest, mapper: Mapper = ma
             layers += read
     grids = [_Grid(each, request) for each in group_by_grid(layers)]
     doubts = _Doubts(grids, damaged)
-    whole = [grid for grid in grids if not grid.missing and not doubts.about(grid)]
+    complete = [grid for grid in grids if not grid.missing]
+    sound = [grid for grid in complete if not doubts.about(grid)]
     if not request.bands:
-        _check_same_bands(whole)
-    whole = _at_one_scale(whole, request)
-    for grid in whole:
-        found.tiles.append(grid.tile())
-        for layer in filter(lambda layer: layer.remark, grid.chosen.values()):
-            found.remarks[layer.remark or ""].append(layer.name)
-    found.skipped += filter(None, (doubts.about(grid) for grid in grids if not grid.missing))
-    found.skipped += _lacking_bands([grid for grid in grids if grid.missing], whole)
+        _check_same_bands(sound)
+    for grid in _at_one_scale(sound, request):
+        found.add(grid)
+    found.skipped += filter(None, map(doubts.about, complete))
+    found.skipped += _lacking_bands([grid for grid in grids if grid.missing], sound)
+    offered = {layer.plane.file for grid in sound for layer in grid.layers}
+    losers = offered.difference(*(tile.files for tile in found.tiles))
+    found.others |= {file: f"{file.path} is not the science image" for file in sorted(losers)}
     return found
 
 

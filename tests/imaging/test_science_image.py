@@ -71,12 +71,13 @@ def advice(read, option, **options):
         ("t7_{}_sci", ["t7_{}_aaa", "t7_{}_zzz", "t7_{}"]),
     ],
 )
-def test_a_surveys_folder_gives_the_science_image_in_every_band(science, others):
+def test_a_surveys_folder_gives_the_science_image_in_every_band(capsys, science, others):
     for band, value in VALUES.items():
         write(science.format(band) + ".fits", value)
         for other in others:
             write(other.format(band) + ".fits", 99)
     assert values() == [[1, 2, 3]]
+    assert f"(and {3 * len(others) - 1} more)" in capsys.readouterr().err
     assert values(bands="i,g") == [[3, 1]]
     assert index()[0][0].layout.bands == ("g", "r", "i")
 
