@@ -4,10 +4,10 @@ import errno
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from glob import has_magic
-from io import BytesIO
+from io import BytesIO, FileIO
 from operator import attrgetter
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
@@ -57,7 +57,7 @@ class File:
     content: bytes | None = field(default=None, compare=False, repr=False)
 
     def __reduce__(self) -> tuple[type["File"], tuple[object, ...]]:
-        """Five times as quick as a dataclass's own, and every stamp's file is sent to a worker."""
+        """Quicker than a dataclass's own, and every stamp's file is sent to a worker."""
         return File, (self.path, self.size, self.version, self.changed, self.archive, self.member)
 
     @property
@@ -109,10 +109,7 @@ class File:
         """With its `content`, if one read would fetch it all. A fault shows when it is opened."""
         is_on_disk = self.is_local and not self.member
         if self.size <= (_DISK_READ_AHEAD if is_on_disk else STREAMING_BYTES):
-            with (
-                suppress(Exception),
-                open(self.path, "rb", 0) if is_on_disk else self.open() as stream,
-            ):  # noqa: PTH123
+            with suppress(Exception), FileIO(self.path) if is_on_disk else self.open() as stream:
                 return File(self.path, self.size, self.version, content=stream.read())
         return self
 
