@@ -1,7 +1,7 @@
 """A batch of cutouts, and the description that its pixels share."""
 
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -46,6 +46,10 @@ class Cutouts:
 
     pixels: Pixels
     layout: Layout
+
+    def take(self, rows: slice | NDArray[Any]) -> Self:
+        """Some of them."""
+        return replace(self, pixels=self.pixels[rows])
 
 
 def crop_centre(pixels: Pixels, size: int) -> Pixels:

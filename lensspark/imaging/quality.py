@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from lensspark.imaging.cutouts import Floats, Pixels
 from lensspark.imaging.jit import BATCH, as_batch, inlined, kernel
-from lensspark.imaging.missing import find_missing
+from lensspark.imaging.missing import Missing, find_missing
 
 CENTRAL_BOX = 16  # Its side, in pixels.
 
@@ -21,14 +21,17 @@ def inspect(pixels: Pixels) -> tuple[Floats, NDArray[np.bool_]]:
     return missing.share, missing.is_blank
 
 
-def brightness(pixels: Pixels) -> NDArray[np.float64]:
-    """The mean of the finite pixels in the central 16 × 16 box, over all bands; 0 without any.
+def brightness(pixels: Pixels, missing: Missing | None = None) -> NDArray[np.float64]:
+    """The mean of the measured pixels in the central 16 × 16 box, over all bands; 0 without any.
 
     Takes (n, band, y, x) and gives (n,), in the pixels' unit. Where a side is odd, the box halves
-    the pixels on its rim, and they count by half.
+    the pixels on its rim, and they count by half. `missing` spares the search for those.
     """
     top, left = (max((side - CENTRAL_BOX) // 2, 0) for side in pixels.shape[2:])
-    box = pixels[:, :, top : pixels.shape[2] - top, left : pixels.shape[3] - left]
+    area = ..., slice(top, -top or None), slice(left, -left or None)
+    box, missing = as_batch(pixels[area]), missing or find_missing(pixels)
+    if missing.counts.any():
+        box = np.where(missing.mask[area], np.float32(np.nan), box)
     means = np.empty(len(pixels))
     _average_box(as_batch(box), means)
     return means

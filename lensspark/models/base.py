@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from xxhash import xxh64
 
-from lensspark.errors import InputError
-from lensspark.imaging import quality
+from lensspark.errors import InputError, Unusable
 from lensspark.imaging.cutouts import Cutouts, Layout, Pixels
+from lensspark.imaging.missing import Screened
 from lensspark.models.inputs import Preprocessing
 from lensspark.models.seen import Seen
 from lensspark.settings import Settings
@@ -77,6 +77,10 @@ class Model(ABC):
         """Raise Unusable unless it can score cutouts of this layout."""
         self.card.input.check(layout)
 
+    def find_faults(self, cutouts: Screened) -> dict[int, Unusable]:
+        """By row, why cutouts that passed `check` get no score: blank, or of low coverage."""
+        return self.card.input.find_faults(cutouts)
+
     @abstractmethod
     def logits(self, cutouts: Cutouts, rotations: int) -> Logits:
         """Log-odds of a lens, shaped (n,), averaged over 1 or 4 quarter turns.
@@ -85,7 +89,7 @@ class Model(ABC):
         """
 
     def predict(self, pixels: ArrayLike, rotations: int = 4) -> NDArray[np.float64]:
-        """Scores from 0 to 1, shaped (n,), with NaN for blank stamps. Needs no Spark.
+        """Scores from 0 to 1, shaped (n,), or NaN if blank or of low coverage. Needs no Spark.
 
         Args:
             pixels: Raw stamps shaped (n, band, y, x). The band axis of a one-band model, or the
@@ -96,8 +100,10 @@ class Model(ABC):
         stamps = self._as_batch(np.asarray(pixels))
         layout = Layout(stamps.shape[1:], stamps.dtype.name, zero_point=self.card.input.zero_point)
         self.check(layout)
-        _, blank = quality.inspect(stamps)
-        return np.where(blank, np.nan, sigmoid(self.logits(Cutouts(stamps, layout), rotations)))
+        cutouts = Screened.of(Cutouts(stamps, layout))
+        scores = sigmoid(self.logits(cutouts, rotations))
+        scores[list(self.find_faults(cutouts))] = np.nan
+        return scores
 
     @cached_property
     def fingerprint(self) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from lensspark.errors import InputError
+from lensspark.errors import InputError, Unusable
 from lensspark.imaging.cutouts import Cutouts, Layout
+from lensspark.imaging.missing import Screened
 from lensspark.models.base import Card, Logits, Model, Tensors, sigmoid, within
 from lensspark.models.config import TrainingConfig
 from lensspark.models.seen import combine
@@ -100,11 +101,14 @@ class CascadeModel(Model):
         self.first.check(layout)
         self.second.check(layout)
 
+    def find_faults(self, cutouts: Screened) -> dict[int, Unusable]:
+        return self.first.find_faults(cutouts) | self.second.find_faults(cutouts)
+
     def logits(self, cutouts: Cutouts, rotations: int) -> Logits:
         margins = self.first.logits(cutouts, rotations) - self.threshold
         logits = np.nextafter(STOPPED_BELOW + margins, -np.inf)
         if (passed := margins >= 0).any():
-            second = self.second.logits(Cutouts(cutouts.pixels[passed], cutouts.layout), rotations)
+            second = self.second.logits(cutouts.take(passed), rotations)
             logits[passed] = np.maximum(second, STOPPED_BELOW)
         return logits
 

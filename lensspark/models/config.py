@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from lensspark.errors import InputError, Unusable
 from lensspark.imaging.cutouts import Layout
@@ -27,12 +27,14 @@ class PixelConfig(TrainingConfig):
 
     stretch: Stretch | None = None
     size: PositiveInt | None = None
+    max_offset: NonNegativeFloat | None = None
     class_weight: Literal["balanced", "equal"] = "balanced"
 
     def preprocessing(self, layouts: Sequence[Layout]) -> Preprocessing:
         """The model's input for training data of these layouts. Refuses what cannot fit."""
         side = self.size or min(min(layout.shape[1:]) for layout in layouts)
-        preprocessing = self._fit_input(layouts, side)
+        fitted = self._fit_input(layouts, side)
+        preprocessing = fitted.model_copy(update={"max_offset": self.max_offset})
         try:
             for layout in layouts:
                 preprocessing.check(layout)

@@ -5,19 +5,27 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 
 from lensspark.errors import Status, Unusable
 from lensspark.imaging.bands import band_key
-from lensspark.imaging.cutouts import Cutouts, Floats, Layout, Pixels, crop_centre
+from lensspark.imaging.cutouts import Cutouts, Floats, Layout, Pixels
+from lensspark.imaging.jit import as_batch
+from lensspark.imaging.missing import Screened
+from lensspark.imaging.missing.coverage import find_faults
+from lensspark.imaging.missing.filling import fill_holes
+from lensspark.imaging.offsets import crop_around, find_offsets
 from lensspark.imaging.stretch import Stretch
 from lensspark.settings import Settings
 
 _SCALE_TOLERANCE = 0.01
+_MAX_OFFSET = 1.25  # Arcseconds: an error of 1″, with room for rounding to pixels.
+_FINE_SCALE = 0.1  # Arcseconds per pixel, for stamps that state none.
+_MAX_OFFSET_OF_SIZE = 1 / 6
 
 
 class Preprocessing(Settings):
-    """From cutouts to model input: choose bands, crop, match the zero point, stretch.
+    """From cutouts to model input: choose bands, fill holes, centre, crop, calibrate, stretch.
 
     Attributes:
         band_count: How many bands the model takes.
@@ -26,6 +34,7 @@ class Preprocessing(Settings):
         pixel_scale: Arcseconds per pixel.
         zero_point: For each band, the AB zero point in which a flux-dependent stretch is given.
         eight_bit: Whether pixels are 8-bit display values rather than fluxes.
+        max_offset: Arcseconds from the middle within which a galaxy is sought. None is the default.
     """
 
     band_count: PositiveInt
@@ -35,6 +44,7 @@ class Preprocessing(Settings):
     zero_point: tuple[float, ...] | None = None
     eight_bit: bool = False
     stretch: Stretch
+    max_offset: NonNegativeFloat | None = None
 
     @classmethod
     def fitted_to(cls, layouts: Sequence[Layout], size: int, stretch: Stretch | None) -> Self:
@@ -83,21 +93,32 @@ class Preprocessing(Settings):
                 "the model's stretch needs a zero point, and the pixels have none",
             )
 
+    def find_faults(self, cutouts: Screened) -> dict[int, Unusable]:
+        """By row, why the bands and the square that the model sees are too poor to score."""
+        return find_faults(cutouts, self._choose_bands(cutouts.layout), self.size)
+
     def apply(self, cutouts: Cutouts) -> Floats:
         """Model input shaped (n, band_count, size, size), from cutouts that passed `check`."""
         return self.stretch.apply(self.select(cutouts))
 
     def select(self, cutouts: Cutouts) -> Pixels:
         """All of `apply` but the stretch, which a network leaves to its device."""
-        pixels, layout = crop_centre(cutouts.pixels, self.size), cutouts.layout
-        chosen = self._choose_bands(layout)
-        if chosen != list(range(layout.shape[0])):
-            pixels = pixels[:, chosen]
+        layout = cutouts.layout
+        chosen, reach = self._choose_bands(layout), self._reach(layout)
+        # The margin holds what a shift brings into view. It keeps the middle where it is.
+        pixels = without_holes(cutouts, chosen, self.size + 2 * math.ceil(reach))
+        pixels = crop_around(pixels, find_offsets(pixels, reach), self.size)
         if self.zero_point and layout.zero_point:
             offset = np.subtract(self.zero_point, np.take(layout.zero_point, chosen))
             if offset.any():
                 pixels = pixels * (10 ** (0.4 * offset)).astype(np.float32)[:, None, None]
         return pixels
+
+    def _reach(self, layout: Layout) -> float:
+        """How far a stamp may be shifted, in pixels."""
+        scale = self.pixel_scale or layout.pixel_scale or _FINE_SCALE
+        arcseconds = _MAX_OFFSET if self.max_offset is None else self.max_offset
+        return min(arcseconds / scale, self.size * _MAX_OFFSET_OF_SIZE)
 
     def _choose_bands(self, layout: Layout) -> list[int]:
         if self.bands and layout.bands:
@@ -109,6 +130,24 @@ class Preprocessing(Settings):
         needed = _describe_bands(self.bands, self.band_count)
         found = _describe_bands(layout.bands, layout.shape[0])
         raise Unusable(Status.MISSING_BAND, f"the model needs {needed}, not {found}")
+
+
+def without_holes(
+    cutouts: Cutouts, bands: list[int] | None = None, size: int | None = None
+) -> Pixels:
+    """These bands of at most `size` central pixels, with missing ones filled in a copy."""
+    screened = Screened.of(cutouts)
+    every = list(range(cutouts.layout.shape[0]))
+    chosen = slice(None) if bands in (None, every) else bands
+    top, left = (max((side - size) // 2, 0) if size else 0 for side in cutouts.layout.shape[1:])
+    area = ..., slice(top, -top or None), slice(left, -left or None)
+    pixels = cutouts.pixels[area][:, chosen]
+    pixels = pixels if cutouts.layout.is_stretched else as_batch(pixels)
+    holed = np.flatnonzero(screened.missing.counts[:, chosen].any(axis=1))
+    if holed.size:
+        pixels = pixels.copy()
+        pixels[holed] = fill_holes(pixels[holed], screened.missing.mask[area][holed][:, chosen])
+    return pixels
 
 
 def default_stretch(layout: Layout) -> Stretch:

@@ -57,7 +57,8 @@ class LinearConfig(LinearArchitecture, PixelConfig):
     @property
     def feature_settings(self) -> str:
         """Text that is equal for configs that differ only in how they fit their features."""
-        return self.model_dump_json(include={"descriptor", "stretch", "size", "rotations"})
+        shaping = {"descriptor", "stretch", "size", "max_offset", "rotations"}
+        return self.model_dump_json(include=shaping)
 
     def _fit_input(self, layouts: Sequence[Layout], side: int) -> Preprocessing:
         return super()._fit_input(layouts, self.descriptor.crop(side))
@@ -110,4 +111,4 @@ def preprocess_in_chunks(preprocessing: Preprocessing, cutouts: Cutouts) -> Iter
     stamp_bytes = 4 * math.prod(preprocessing.shape)
     step = LANES * max(1, _CHUNK_BYTES // (LANES * stamp_bytes))
     for start in range(0, len(cutouts.pixels), step):
-        yield preprocessing.apply(Cutouts(cutouts.pixels[start : start + step], cutouts.layout))
+        yield preprocessing.apply(cutouts.take(slice(start, start + step)))

@@ -9,9 +9,9 @@ from lensspark.errors import InputError, Status, Unusable
 from lensspark.imaging import quality
 from lensspark.imaging.arrays import read_column
 from lensspark.imaging.cutouts import Cutouts, Floats, Layout
+from lensspark.imaging.missing import Screened
 from lensspark.models.base import Model
 from lensspark.models.cnn.model import CnnModel
-from lensspark.storage.rows import BLANK
 from lensspark.storage.schemas import (
     EMBEDDINGS,
 )
@@ -48,7 +48,8 @@ def measure(model: Model, images: pa.Array, rotations: int, embeds: bool = False
         if fault := (cutouts if isinstance(cutouts, Unusable) else misfit(model, cutouts.layout)):
             measured.faults |= dict.fromkeys(rows.tolist(), fault)
         elif isinstance(cutouts, Cutouts):
-            measured.bad_pixels[rows], blank = quality.inspect(cutouts.pixels)
+            cutouts = Screened.of(cutouts)
+            measured.bad_pixels[rows] = cutouts.missing.share
             measured.brightness[rows] = _brightness(cutouts)
             if embeds and isinstance(model, CnnModel):
                 features = model.embed(cutouts, rotations)
@@ -56,8 +57,10 @@ def measure(model: Model, images: pa.Array, rotations: int, embeds: bool = False
                 logits = model.head(features)
             else:
                 logits = model.logits(cutouts, rotations)
-            measured.logit[rows] = np.where(blank, np.nan, logits)
-            measured.faults |= dict.fromkeys(rows[blank].tolist(), BLANK)
+            faults = {int(rows[at]): fault for at, fault in model.find_faults(cutouts).items()}
+            measured.logit[rows] = logits
+            measured.logit[list(faults)] = np.nan
+            measured.faults |= faults
     return measured
 
 
@@ -80,7 +83,8 @@ def check_fit(model: Model, layouts: Sequence[Layout], origin: str) -> None:
         )
 
 
-def _brightness(cutouts: Cutouts) -> np.typing.NDArray[np.float64]:
+def _brightness(cutouts: Screened) -> np.typing.NDArray[np.float64]:
     # In µJy where the zero point is known, so that tiles of different depth compare.
     zero_point = np.mean(cutouts.layout.zero_point or 23.9)
-    return quality.brightness(cutouts.pixels) * float(10 ** (0.4 * (23.9 - zero_point)))
+    means = quality.brightness(cutouts.pixels, cutouts.missing)
+    return means * float(10 ** (0.4 * (23.9 - zero_point)))

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lensspark.imaging.arrow import unpack
 from lensspark.imaging.cutouts import Cutouts, Floats
+from lensspark.imaging.missing import find_missing
 from lensspark.imaging.stretch import Stretch
 
 Picture: TypeAlias = NDArray[np.uint8]
@@ -28,13 +29,15 @@ def render(cutouts: Cutouts, stretch: str = "usual") -> Picture:
     """Pictures shaped (n, y, x) for one band and (n, y, x, 3) for more, with the top row first.
 
     Fluxes get an arcsinh stretch in units of each band's noise, with their first row at the bottom
-    as in FITS, and their bands run from blue to red. 8-bit pixels are shown as they are.
+    as in FITS, and their bands run from blue to red. Missing pixels look like flat sky. 8-bit
+    pixels are shown as they are.
     """
     if cutouts.layout.is_stretched:
         is_as_saved = cutouts.layout.shape[0] in (1, 3)
         shown = cutouts.pixels if is_as_saved else _channels(cutouts.pixels).astype(np.uint8)
     else:
-        levels = _channels(_ARCSINH.apply(cutouts.pixels))[:, :, ::-1]
+        measured = np.where(find_missing(cutouts.pixels).mask, np.nan, cutouts.pixels)
+        levels = _channels(_ARCSINH.apply(measured))[:, :, ::-1]
         peaks = np.percentile(levels, _WHITE_PERCENTILE, axis=(2, 3), keepdims=True)
         peaks = np.maximum(peaks, _DIMMEST_WHITE).astype(np.float32)
         # Halfway to its own peak, so that a shallow band shows its arcs and a colour remains.

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lensspark.imaging.cutouts import Floats, Pixels
+from lensspark.imaging.missing import find_missing
 
 _WAVELENGTHS = {  # nm
     "u": 360, "g": 480, "r": 620, "i": 760, "z": 890, "y": 1020, "j": 1300, "h": 1700,
@@ -39,11 +40,8 @@ def band_wavelength(name: str) -> float | None:
 
 
 def mask_unseen(host: Pixels) -> Floats:
-    """A float32 copy with NaN for infinities, and for the exact zeros with which mosaics mask."""
-    unseen = ~np.isfinite(host)
-    if host.dtype.kind == "f" and host.any():
-        unseen |= host == 0
-    return np.where(unseen, np.nan, host).astype(np.float32)
+    """A float32 copy of a host (band, y, x), with NaN for its missing pixels."""
+    return np.where(find_missing(host[None]).mask[0], np.nan, host).astype(np.float32)
 
 
 def measure_noise(image: Floats, correlation: float) -> float:

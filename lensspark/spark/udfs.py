@@ -19,7 +19,7 @@ from lensspark.imaging.arrow import IMAGE
 from lensspark.imaging.hog import Hog
 from lensspark.imaging.stretch import Stretch
 from lensspark.models.base import check_rotations, sigmoid
-from lensspark.models.inputs import default_stretch
+from lensspark.models.inputs import default_stretch, without_holes
 from lensspark.models.measuring import measure
 from lensspark.models.store import ModelLike, load_model
 from lensspark.spark.scoring.gpus import for_tasks
@@ -31,6 +31,7 @@ def hog_udf(stretch: str | dict[str, Any] | None = None, **settings: Any) -> Udf
     """A pandas UDF from an image column to `array<float>`: scikit-image's HOG of each whole stamp.
 
     The column holds our `image` structs, or nested arrays of numbers. A null image gives null.
+    Missing pixels are filled first.
 
     Args:
         stretch: A kind ("none" for raw pixels) or a dict of stretch settings. By default, what a
@@ -46,7 +47,7 @@ def hog_udf(stretch: str | dict[str, Any] | None = None, **settings: Any) -> Udf
         for rows, cutouts in read_column(_to_arrow(images)):
             if isinstance(cutouts, Unusable):
                 raise cutouts
-            stretched = (chosen or default_stretch(cutouts.layout)).apply(cutouts.pixels)
+            stretched = (chosen or default_stretch(cutouts.layout)).apply(without_holes(cutouts))
             for row, vector in zip(rows, hog.describe(stretched)[:, 0], strict=True):
                 features[row] = vector
         return pd.Series(features, dtype=object)
@@ -58,8 +59,8 @@ def hog_udf(stretch: str | dict[str, Any] | None = None, **settings: Any) -> Udf
 def score_udf(model: ModelLike, rotations: int = 4, logit: bool = False) -> Udf:
     """A pandas UDF from an image column to scores from 0 to 1, or to logits, which rank better.
 
-    A null or blank image gives null. An image that does not fit the model fails the job, since a
-    UDF has no status column in which to say so.
+    An image that is null, blank or of low coverage gives null. One that does not fit the model
+    fails the job, since a UDF has no status column in which to say so.
     """
     check_rotations(rotations)
     parcel = for_tasks(load_model(model))
@@ -67,7 +68,7 @@ def score_udf(model: ModelLike, rotations: int = 4, logit: bool = False) -> Udf:
     def score(images: pd.Series) -> pd.Series:
         measured = measure(parcel.open(), _to_arrow(images), rotations)
         for fault in measured.faults.values():
-            if fault.status not in (Status.BLANK, Status.NO_IMAGE):
+            if fault.status not in (Status.BLANK, Status.LOW_COVERAGE, Status.NO_IMAGE):
                 raise fault
         return pd.Series(measured.logit if logit else sigmoid(measured.logit))
 

@@ -3,39 +3,42 @@
 from collections.abc import Iterator, Sequence
 from statistics import mode
 
-import numpy as np
 import pyarrow as pa
 
 from lensspark.errors import Status, Unusable
-from lensspark.imaging import quality
 from lensspark.imaging.arrow import digests, pack
 from lensspark.imaging.cutouts import Cutouts, Layout
+from lensspark.imaging.missing import Screened
+from lensspark.imaging.missing.coverage import BLANK, find_faults
 from lensspark.storage.schemas import FORMAT_VERSION, assemble
-
-BLANK = Unusable(Status.BLANK, "all its pixels are the same")
 
 
 def cutout_rows(
     schema: pa.Schema, objects: pa.RecordBatch, cutouts: Cutouts | Unusable
 ) -> Iterator[pa.RecordBatch]:
-    """`objects` in `schema`, each with its cutout, or with the status that says why it has none."""
+    """`objects` in `schema`, each with its cutout, or with the status that says why it has none.
+
+    A cutout of low coverage has that status, and keeps its pixels as they were read.
+    """
     if isinstance(cutouts, Unusable):
         yield pixelless_rows(schema, objects, status=cutouts.status.value, detail=cutouts.detail)
         return
-    bad_pixels, blank = quality.inspect(cutouts.pixels)
-    if blank.any():
+    screened = Screened.of(cutouts)
+    if (blank := screened.missing.is_blank).any():
         yield from cutout_rows(schema, objects.filter(blank), BLANK)
-        kept = np.flatnonzero(~blank)
-        objects, bad_pixels = objects.take(kept), bad_pixels[kept]
-        cutouts = Cutouts(cutouts.pixels[kept], cutouts.layout)
+        objects, screened = objects.filter(~blank), screened.take(~blank)
     if len(objects):
         columns = {
             "status": Status.OK.value,
-            "image": pack(cutouts),
-            "digest": digests(cutouts),
-            "bad_pixels": bad_pixels,
+            "image": pack(screened),
+            "digest": digests(screened),
+            "bad_pixels": screened.missing.share,
             "format_version": FORMAT_VERSION,
         }
+        if faults := find_faults(screened):
+            found = [faults.get(row) for row in range(len(objects))]
+            columns["status"] = pa.array([each.status if each else Status.OK for each in found])
+            columns["detail"] = pa.array([each and each.detail for each in found], pa.string())
         yield assemble(schema, objects, columns)
 
 

@@ -26,7 +26,7 @@ def samples(tmp_path_factory):
     """Stamps filled with their own number. The lenses are all in the first row group."""
     file, numbers = tmp_path_factory.mktemp("loader") / "rows.parquet", np.arange(COUNT)
     pixels = np.float32(numbers)[:, None, None, None] * np.ones((1, SIDE, SIDE), np.float32)
-    pixels[:, 0, -1] = -1  # or they would be blank
+    pixels[:, 0, -1] += 0.5  # or they would be blank
     pq.write_table(rows_of(pixels), file, row_group_size=GROUP)
     is_lens = np.int32(numbers < LENSES)
     objects = {"group": numbers // GROUP, "offset": numbers % GROUP, "table": is_lens}

@@ -76,7 +76,8 @@ def test_a_table_opens_whole(table, count):
 def test_the_model_gives_the_scores_that_it_gave_and_they_lead_to_their_pixels(cutouts, scores):
     model = ls.load_model("model")
     assert set(read(scores).model) == {model.fingerprint}
-    assert_mirrors(usable(scores), usable(cutouts), model)
+    whole = (usable(table).query("not padded") for table in (scores, cutouts))
+    assert_mirrors(*whole, model)
 
     assert len(ls.candidates(scores, labels="labels", out="page.html")) == 3
     assert Path("page.html").read_text().count(";base64,") >= 3
@@ -93,7 +94,9 @@ def test_a_search_is_read_once_and_then_takes_a_row_and_a_label(cutouts, scores)
 
     before = {table: read(table) for table in (cutouts, scores)}
     assert [(step.tally.total, changes(step)) for step in update()] == [
-        (count, (0, 0, 0)) for count in (3, 4, 8)
+        (3, (0, 0, 0)),
+        (4, (0, 0, 0)),
+        (8, (0, 1, 0)),  # That release scored the padding of "edge" as flat sky.
     ]
     assert [(step.tally.total, step.up_to_date, changes(step)) for step in update()] == [
         (0, count, (0, 0, 0)) for count in (4, 4, 8)
@@ -107,7 +110,7 @@ def test_a_search_is_read_once_and_then_takes_a_row_and_a_label(cutouts, scores)
     assert list(map(changes, steps)) == [(0, 1, 0), (1, 0, 0), (1, 1, 0)]
     assert steps[-1].tally.total == 1
     for table, rows in before.items():
-        assert_keeps(table, rows, but=["one"])
+        assert_keeps(table, rows, but=["one", "edge"] if table == scores else ["one"])
         assert column(table, "label")["one"] == 1
     assert_mirrors(usable(scores), usable(cutouts), ls.load_model("model"))
     assert column(scores, "precision")["s4"] == "float32"
@@ -118,8 +121,8 @@ def test_the_first_rerun_replaces_only_the_scores_that_differ():
     before = read("scores")
     DeltaTable("scores").update({"logit": "logit + 3", "score": "0.999"}, predicate="id = 's1'")
 
-    assert changes(run_score("cutouts", model="model", out="scores")) == (0, 1, 0)
-    assert_keeps("scores", before)
+    assert changes(run_score("cutouts", model="model", out="scores")) == (0, 2, 0)
+    assert_keeps("scores", before, but=["edge"])
     assert run_score("cutouts", model="model", out="scores").tally.total == 0
 
 
@@ -133,14 +136,14 @@ def test_a_table_recreated_at_the_same_path_removes_none_of_the_scores():
 
 def test_scores_straight_from_a_tile_are_read_once_and_then_take_a_row_and_a_label():
     before = read("direct")
-    assert changes(run_score("tiles", model="model", out="direct", **TILES)) == (0, 0, 0)
+    assert changes(run_score("tiles", model="model", out="direct", **TILES)) == (0, 1, 0)
     summary = run_score("tiles", model="model", out="direct", **TILES)
     assert (summary.tally.total, summary.up_to_date, changes(summary)) == (0, 4, (0, 0, 0))
 
     rewrite("objects.csv", ",0,20.5\n", ",1,20.5\nnew,10,0,0,23\n")
     assert changes(run_score("tiles", model="model", out="direct", **TILES)) == (1, 1, 0)
 
-    assert_keeps("direct", before, but=["one"])
+    assert_keeps("direct", before, but=["one", "edge"])
     assert column("direct", "score")["one"] == pytest.approx(before.set_index("id").score["one"])
     assert column("direct", "label")["one"] == 1
     assert column("direct", "precision")["new"] == "float32"

@@ -1,13 +1,14 @@
 """Pixels that hold no measurement: NaN, infinities, sentinel values and zero fill."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from lensspark.imaging.cutouts import Floats, Pixels
+from lensspark.imaging.cutouts import Cutouts, Floats, Pixels
 from lensspark.imaging.jit import as_batch
-from lensspark.imaging.missing.scanning import Mask, mark_missing
+from lensspark.imaging.missing.scanning import Mask, find_suspects, judge_suspects
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,24 @@ class Missing:
         return np.logical_not(self.varies.any(axis=1))
 
 
+@dataclass(frozen=True)
+class Screened(Cutouts):
+    """Cutouts whose missing pixels are known, so that no later step looks for them again."""
+
+    missing: Missing
+
+    @classmethod
+    def of(cls, cutouts: Cutouts) -> "Screened":
+        if isinstance(cutouts, Screened):
+            return cutouts
+        return cls(cutouts.pixels, cutouts.layout, find_missing(cutouts.pixels))
+
+    def take(self, rows: slice | NDArray[Any]) -> Self:
+        missing = self.missing
+        part = Missing(missing.mask[rows], missing.counts[rows], missing.varies[rows])
+        return replace(self, pixels=self.pixels[rows], missing=part)
+
+
 def find_missing(pixels: Pixels) -> Missing:
     """Judge each band of each stamp in `pixels` (n, band, y, x) by its own values alone.
 
@@ -45,7 +64,10 @@ def find_missing(pixels: Pixels) -> Missing:
         return _find_in_pictures(pixels)
     planes = pixels.shape[:2]
     found = Missing(np.zeros(pixels.shape, bool), np.zeros(planes, np.intp), np.empty(planes, bool))
-    mark_missing(as_batch(pixels), found.mask, found.counts, found.varies)
+    batch, suspects = as_batch(pixels), np.empty((*planes, 2), bool)
+    find_suspects(batch, suspects, found.varies)
+    if suspects.any():
+        judge_suspects(batch, suspects, found.mask, found.counts, found.varies)
     return found
 
 

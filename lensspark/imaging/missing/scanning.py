@@ -64,26 +64,36 @@ def _varies(plane: Floats) -> bool:
     return False
 
 
-@kernel(BATCH, boolean[:, :, :, ::1], intp[:, ::1], boolean[:, ::1])
-def mark_missing(batch: Floats, mask: Mask, counts: NDArray[np.intp], varies: Mask) -> None:
-    """Fill the fields of a `Missing`. `mask` and `counts` come as zeros."""
+@kernel(BATCH, boolean[:, :, ::1], boolean[:, ::1])
+def find_suspects(batch: Floats, suspects: Mask, varies: Mask) -> None:
+    """Fill `suspects` (n, band, 2): whether a plane may hold sentinels; and zeros or NaN."""
+    for stamp in range(batch.shape[0]):
+        for band in range(batch.shape[1]):
+            low, high, doubtful = _scan(batch, stamp, band)
+            suspects[stamp, band, 0] = may_hold_sentinels(low, high)
+            suspects[stamp, band, 1] = doubtful > 0
+            varies[stamp, band] = _varies(batch[stamp, band])
+
+
+@kernel(BATCH, boolean[:, :, ::1], boolean[:, :, :, ::1], intp[:, ::1], boolean[:, ::1])
+def judge_suspects(
+    batch: Floats, suspects: Mask, mask: Mask, counts: NDArray[np.intp], varies: Mask
+) -> None:
+    """Amend the fields of a `Missing`. It is a kernel apart, so clean data never compiles it."""
     n, bands, height, width = batch.shape
     plane, turned = np.empty((height, width), np.float32), np.empty((width, height), np.float32)
     for stamp in range(n):
         for band in range(bands):
-            low, high, doubtful = _scan(batch, stamp, band)
-            has_extremes = may_hold_sentinels(low, high)
-            if not doubtful and not has_extremes:
-                varies[stamp, band] = _varies(batch[stamp, band])
+            has_extremes, has_zeros = suspects[stamp, band, 0], suspects[stamp, band, 1]
+            if not (has_extremes or has_zeros):
                 continue
             dropped = _copy_finite(batch[stamp, band], plane)
             if has_extremes:
                 dropped += drop_sentinels(plane)
-            if doubtful:
+            if has_zeros:
                 dropped += drop_zero_fill(plane, turned)
-            varies[stamp, band] = _varies(plane)
             if dropped:
+                counts[stamp, band], varies[stamp, band] = dropped, _varies(plane)
                 for y in range(height):
                     for x in range(width):
                         mask[stamp, band, y, x] = np.isnan(plane[y, x])
-                counts[stamp, band] = dropped

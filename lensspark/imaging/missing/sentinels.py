@@ -23,9 +23,10 @@ from lensspark.imaging.simd import (
 _NINES = np.array(
     [9, 99, 999, 9999, 99999, 999999, 9999999, 99.9, 99.99, 999.9, 999.99, 9999.9], "f4"
 )
-_ROUND = np.array([*10 ** np.arange(9), 32767, 32768, 65535, 65536], "f4")
+_TENS = (10.0 ** np.arange(9)).astype(np.float32)
+_TYPE_LIMITS = np.array([32767, 32768, 65535], np.float32)
 _HUGE = 1e9  # From here on any value may be one, such as the largest of a type.
-_LEAST_POSITIVE = 99
+_LEAST_POSITIVE = 999
 
 _GAP_SIGMAS = 6
 _RESCALED_DEPTH = 3  # In converted fluxes a sentinel is not round, but it dwarfs the peak.
@@ -44,8 +45,10 @@ def _is_among(size: float, values: Floats) -> bool:
 @subroutine
 def _is_customary(value: float) -> bool:
     size = abs(value)
-    is_listed = size >= _HUGE or _is_among(size, _NINES) or _is_among(size, _ROUND)
-    return is_listed and not 0 < value < _LEAST_POSITIVE
+    is_listed = size >= _HUGE or _is_among(size, _NINES) or _is_among(size, _TYPE_LIMITS)
+    if value < 0:
+        return is_listed or _is_among(size, _TENS)
+    return is_listed and size >= _LEAST_POSITIVE
 
 
 @subroutine

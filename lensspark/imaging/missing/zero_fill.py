@@ -126,7 +126,8 @@ def _paint(runs: Floats, out: NDArray[np.bool_]) -> None:
 def _ends_abruptly(plane: Floats, fill: NDArray[np.bool_]) -> bool:
     """Whether ordinary pixels line the fill. A black sky is lined with the faintest."""
     values = plane.ravel()
-    faint = np.percentile(values[np.abs(values) > 0], 25)
+    lit = np.sort(values[np.abs(values) > 0])
+    faint = lit[lit.size // 4]
     votes = 0
     for y in range(1, plane.shape[0] - 1):
         for x in range(1, plane.shape[1] - 1):

@@ -20,6 +20,7 @@ Test = Callable[[pa.RecordBatch], NDArray[np.bool_]]
 Merit = Callable[[pa.RecordBatch], NDArray[np.float64]]
 
 SOURCE_COLUMNS = ("source", "source_link", "digest")
+_QUALITY_COLUMNS = ("bad_pixels", "padded")
 
 # Without it, the control sample would be the objects that a split with the same seed holds out.
 _CONTROL_SALT = 1 << 40
@@ -30,7 +31,8 @@ class Systems:
     """Scored rows to choose from.
 
     Attributes:
-        scores: `id`, `ra`, `dec`, a `score` or a `logit` or both, and perhaps `SOURCE_COLUMNS`.
+        scores: `id`, `ra`, `dec`, a `score` or a `logit` or both; perhaps `bad_pixels`, `padded`
+            and `SOURCE_COLUMNS`.
         radius: Arcseconds within which rows are detections of one system.
         barred: Tests for the rows that must not be chosen.
     """
@@ -42,10 +44,11 @@ class Systems:
     @classmethod
     def open(cls, ranking: Ranking, radius: float) -> "Systems":
         """The rows of one model that have a score."""
-        rows, roles = ranking.open("id", "source", "score")
+        rows, roles = ranking.open("id", "source", "score", *_QUALITY_COLUMNS)
         ranking.require_ids(roles, "a list of candidates")
         rows = ranking.of_model(rows)
-        names = {name: name for name in ("id", "ra", "dec", "score", *SOURCE_COLUMNS)}
+        names = {name: name for name in ("id", "ra", "dec", "score", "logit", *_QUALITY_COLUMNS)}
+        names |= {name: name for name in SOURCE_COLUMNS}
         if roles["score"].lower() == "logit":  # A stored `score` is then the probability.
             names |= {"score": "catalog_score", "logit": "score"}
         names = {new: old for new, old in names.items() if old in rows.schema.names}
