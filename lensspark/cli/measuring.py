@@ -64,7 +64,7 @@ def forecast(
         list[int] | None, Option(metavar="N", help="Objects inspected. [default: powers of ten]")
     ] = None,
     ratio: Annotated[
-        float | None, Option(help="The survey's non-lenses per lens. [default: Euclid Q1's]")
+        float | None, Option(help="The survey's non-lenses per lens. [default: its own, or Q1's]")
     ] = None,
     plot: Plot = None,
     as_json: Json = False,

@@ -21,9 +21,8 @@ def select_tile_files(
             and optional groups `band` and `version`. If it fits any, the others are left out, and
             the highest version of each band wins.
     """
-    if name_pattern and (newest := _newest(files, request.bands, _compile(name_pattern))):
-        files = newest
-    named = with_word(files, request.science)
+    newest = name_pattern and _newest(files, request.bands, _compile(name_pattern))
+    named = with_word(newest or files, request.science)
     science = [
         file
         for file, path in zip(named, named_paths(named), strict=True)
