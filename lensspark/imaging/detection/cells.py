@@ -15,7 +15,7 @@ from lensspark.imaging.rows import RowReader
 from lensspark.imaging.sky_grid import Doubles, sky_grid
 from lensspark.imaging.tiles import Tile
 
-CELL_SIDE = 2400
+CELL_SIDE = 1920
 _MARGIN = 80
 # Two cells may place one object on either side of their border, so both list what is this near it.
 _SHARED_PIXELS = 3

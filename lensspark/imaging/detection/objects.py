@@ -15,9 +15,13 @@ from lensspark.imaging.sky_grid import Doubles
 Columns: TypeAlias = dict[str, NDArray[Any]]
 
 _THRESHOLD_SIGMAS = 4.0
-_LEAST_SNR = 7.0
+_LEAST_SNR = 6.0
 # Low enough to part a galaxy from a bright star. What it splits too finely is joined again.
 _DEBLEND_CONTRAST = 1e-6
+# sep slices a blend at levels that are even in the logarithm. Lifting the map moves levels from
+# the wide outskirts, where they cost most and find only noise, to where galaxies meet.
+_LIFT_SIGMAS = 30
+_LEVELS = 24
 _MOST_BRANCHES = 1 << 14  # Of one blend. sep numbers them in 16 bits.
 _SPECK_RADIUS = 0.55  # A hot pixel holds half of its light within 0.5 px.
 _CLEARANCES = np.array([3, 6, 12, 24, 48])
@@ -69,16 +73,18 @@ def _places(found: Columns, kind: str) -> Places:
 
 def _extract(sigmas: Floats) -> tuple[Pieces, NDArray[np.int32]]:
     """sep's pieces, and a map of their numbers, from 1."""
-    sep.set_extract_pixstack(np.count_nonzero(sigmas > _THRESHOLD_SIGMAS) + 1000)
+    sep.set_extract_pixstack(np.count_nonzero(sigmas > 0.99 * _THRESHOLD_SIGMAS) + 1000)
     sep.set_sub_object_limit(_MOST_BRANCHES)
     pieces, numbers = sep.extract(
-        sigmas,
-        _THRESHOLD_SIGMAS,
+        sigmas + np.float32(_LIFT_SIGMAS),
+        _THRESHOLD_SIGMAS + _LIFT_SIGMAS,
+        deblend_nthresh=_LEVELS,
         filter_kernel=None,
         deblend_cont=_DEBLEND_CONTRAST,
         clean=False,
         segmentation_map=True,
     )
+    pieces["flux"] -= _LIFT_SIGMAS * pieces["npix"]
     # sep deals a blend's outskirts out among its pieces, so the brightest pixel that a piece gets
     # can lie on another's slope. Its centre of light is measured before that.
     peaks, means = pieces["xpeak"] + 1j * pieces["ypeak"], pieces["x"] + 1j * pieces["y"]
