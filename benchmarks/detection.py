@@ -28,7 +28,7 @@ SIDE = 19_200
 # sep compares every pair of objects in an image, so it is fastest on images of about this height.
 BASELINE_ROWS = 600
 GALAXIES = {"euclid-vis": 1000, "kids": 1000, "lsst10": 1000, "lsst-best": 1000, "hst": 100}
-SEEDS = range(1001, 1004)
+SEEDS = range(2001, 2004)
 OVERLAP_ARCSEC, MATCH_ARCSEC, FAINTEST = 20, 1, 23
 
 
