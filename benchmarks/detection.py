@@ -25,7 +25,7 @@ from lensspark.spark.session import get_session
 from lensspark.workflows.demo import write_tile
 
 SIDE = 19_200
-# sep compares every pair of objects in an image, so it is fastest on images of about this height.
+# sep compares every pair of objects in an image, so it is faster on strips than on a whole tile.
 BASELINE_ROWS = 600
 GALAXIES = {"euclid-vis": 1000, "kids": 1000, "lsst10": 1000, "lsst-best": 1000, "hst": 100}
 SEEDS = range(2001, 2004)

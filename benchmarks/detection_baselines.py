@@ -1,4 +1,4 @@
-"""sep on whole images, with its usual settings and the measurements that `--detect` makes."""
+"""sep alone, with its usual settings and the measurements that `--detect` makes."""
 
 import numpy as np
 import sep

@@ -1,3 +1,4 @@
+import fsspec
 import numpy as np
 import pytest
 from astropy.io import fits
@@ -11,6 +12,7 @@ from lensspark.sim.field import draw_field
 from lensspark.sim.survey import MockSurvey
 from tests.imaging.galaxies import SCALE, count_near, disc, field, paint, point, sky
 from tests.imaging.sky import listed, sky_header, tiles_in, write_extensions, write_image
+from tests.s3 import s3_bucket, s3_environment  # noqa: F401
 
 
 def find(image, scale=SCALE):
@@ -211,7 +213,7 @@ def search(grid, *runs):
     return np.concatenate([np.column_stack([c["ra"], c["dec"], c["flux"]]) for c in found])
 
 
-def test_neither_the_format_nor_the_tasks_change_the_result(tmp_path, monkeypatch):
+def test_neither_the_format_nor_the_tasks_change_the_result(tmp_path, monkeypatch, s3_bucket):  # noqa: F811
     monkeypatch.setattr(cells, "CELL_SIDE", 250)
     monkeypatch.setattr(cells, "_BLOCK_BYTES", 100_000)
     image, places = field((700, 600))
@@ -223,7 +225,9 @@ def test_neither_the_format_nor_the_tasks_change_the_result(tmp_path, monkeypatc
 
     zipped = write_image(tmp_path / "zipped.fits.gz", image, header)
     packed = fits.CompImageHDU(image, header, tile_shape=(64, 64))
-    for other in (grid, grid_of(zipped), grid_of(write_extensions(tmp_path / "fz.fits", packed))):
+    fsspec.filesystem("s3").put(str(tmp_path / "plain.fits"), f"{s3_bucket}/plain.fits")
+    remote = listed(f"{s3_bucket}/plain.fits")
+    for other in map(grid_of, (zipped, write_extensions(tmp_path / "fz.fits", packed), remote)):
         np.testing.assert_array_equal(search(other, range(2), range(2, 7), range(7, 9)), whole)
 
 

@@ -20,7 +20,7 @@ _MARGIN = 80
 # Two cells may place one object on either side of their border, so both list what is this near it.
 _SHARED_PIXELS = 3
 _FINEST_ARCSEC = 0.101  # Finer pixels are summed, or every clump in a galaxy would be an object.
-_STRIP_BYTES = 192 << 20
+_STRIP_BYTES = 128 << 20
 _BLOCK_BYTES = 4 << 20
 
 
