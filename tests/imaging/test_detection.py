@@ -132,6 +132,19 @@ def test_masked_cores_and_columns_split_no_galaxy(value):
     np.testing.assert_allclose(found["flux"][:, 0], 3e4, rtol=0.15)
 
 
+@pytest.mark.parametrize("unit", [1e-6, 100])
+def test_scattered_bad_pixels_and_a_sliver_of_coverage(unit):
+    image, places = field((300, 300))
+    image = (image + 200) * unit
+    speckled = np.where(np.random.default_rng(0).random(image.shape) < 0.04, np.nan, image)
+    assert_lists_only(find(speckled), places)
+
+    image = sky((300, 300)) + 200
+    paint(image, 150, 20, 1e3, disc())
+    image[40:] = 0
+    assert_lists_only(find(image * unit), [(150, 20)])
+
+
 def ring(radius, lopsided=0.0):
     def profile(dx, dy):
         turn = np.arctan2(dy, dx)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Literal, Self, TypeAlias
 
 import numpy as np
 import sep
@@ -20,6 +20,7 @@ _LAG = 3  # In every other pixel: far enough for the noise to be independent.
 _LEAST_NOISE = 1e-7  # Of the brightest pixel, for an image that was made with no noise.
 _MAD_TO_SIGMA = 1.4826
 _WHITE_BEAM = 4 * np.pi  # That of smoothed noise that had no correlation before.
+_LEAST_SHARE = 0.8
 _BRIGHT_SIGMAS = 10
 _GAP_REACHES = (1, 2, 3, 5, 8)
 _NEARBY = np.add.outer(np.arange(-15, 16, 3), 1j * np.arange(-15, 16, 3)).ravel()
@@ -83,8 +84,11 @@ def _normalise(band: Floats, is_missing: NDArray[np.bool_]) -> tuple[Floats, Flo
     """Take the sky from `band`. Gives it smoothed and in units of the noise, and that noise."""
     has_gaps = is_missing.any()
     if has_gaps:
-        band[is_missing] = np.nan
+        band[is_missing] = 0
     smooth = _smooth(band)
+    if has_gaps:  # Scattered bad pixels must not spread, or little of the sky would be left.
+        share = _smooth((~is_missing).astype(np.float32))
+        smooth /= np.where(share > _LEAST_SHARE, share, np.nan)
     level, noise = _measure_sky(smooth)
     band -= level
     if has_gaps:
@@ -111,11 +115,11 @@ def _bridge_gaps(band: Floats, is_missing: NDArray[np.bool_], bright: Floats) ->
 def _measure_sky(smooth: Floats) -> tuple[Floats, Floats]:
     """The level and noise at each pixel. After smoothing, the noise includes its correlation."""
     sparse = smooth[::2, ::2].copy()  # Neighbouring pixels now tell much the same.
-    level = _fit_mesh(sparse).back()
+    level = _fit_mesh(sparse, "back")
     # The spread of the pixels themselves would count a crowd, or a star's halo, as noise.
     padded = np.pad(sparse, ((0, 0), (_LAG, _LAG)), constant_values=np.nan)
     curvature = padded[:, : -2 * _LAG] + padded[:, 2 * _LAG :] - 2 * sparse
-    noise = _fit_mesh(curvature).rms() / np.float32(np.sqrt(6))
+    noise = _fit_mesh(curvature, "rms") / np.float32(np.sqrt(6))
     # Between its nodes, the spline swings far too low where the depth changes.
     y, x = (slice(min(_MESH // 4, length // 2), None, _MESH // 2) for length in noise.shape)
     rounding = _LEAST_NOISE * np.fmax.reduce(sparse, None, initial=1e-20)
@@ -125,10 +129,18 @@ def _measure_sky(smooth: Floats) -> tuple[Floats, Floats]:
     return level, noise
 
 
-def _fit_mesh(sparse: Floats) -> sep.Background:
+def _fit_mesh(sparse: Floats, moment: Literal["back", "rms"]) -> Floats:
+    """sep's map of the clipped level or spread."""
     # sep takes a narrower last box for a whole one, and so misplaces a sloping sky at the edge.
     high, wide = (math.ceil(side / math.ceil(side / (_MESH // 2))) for side in sparse.shape)
-    return sep.Background(sparse, mask=np.isnan(sparse), bw=wide, bh=high)
+    is_masked = np.isnan(sparse)
+    mesh = sep.Background(sparse, mask=is_masked, bw=wide, bh=high)
+    if (mesh.globalback, mesh.globalrms) == (0, 1) and not is_masked.all():
+        # That is its answer when no box is half full, as on a sliver of coverage.
+        data = sparse[None, ~is_masked]
+        mesh = sep.Background(data, bw=data.size, bh=1)
+        return np.full_like(sparse, getattr(mesh, f"global{moment}"))
+    return np.asarray(getattr(mesh, moment)())
 
 
 def _smooth(image: Floats) -> Floats:
