@@ -1,5 +1,7 @@
 """Among overlapping tiles, the one with the most real pixels gives the stamp."""
 
+import os
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -71,3 +73,13 @@ def test_an_emptier_tile_does_not_replace_scores_but_a_new_version_does(tmp_path
     after = read(options["out"]).set_index("id")
     assert after.bad_pixels["lost"] == pytest.approx(22 / 24)
     assert after.bad_pixels["clipped"] == pytest.approx(4 / 24)
+
+
+def test_a_tile_replaced_under_the_same_size_and_time_is_noticed(tmp_path, options):
+    tile = write_part(tmp_path / "tiles/a.fits", 0, 200)
+    run_ingest(tile, **options)
+    before = tile.stat()
+    write_part(tile, 0, 200, covered=105)
+    os.utime(tile, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert tile.stat().st_size == before.st_size
+    assert changes(run_ingest(tile, **options)) == (0, 1, 0)

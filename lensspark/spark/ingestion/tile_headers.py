@@ -29,7 +29,9 @@ def index_tiles(files: list[File], options: IngestOptions) -> tuple[list[Tile], 
         reason, *_ = *found.skipped, *found.others.values()
         raise InputError(f"none of the {len(files):,} files is a usable tile: {reason}")
     if others := [*others, *found.others]:
-        note(f"Passed over, as not the science images asked for: {_some([file.name for file in others])}")
+        note(
+            f"Passed over, as not the science images asked for: {_some([file.name for file in others])}"
+        )
     for remark, names in found.remarks.items():
         note(f"{_some(names)} {remark}")
     return found.tiles, found.skipped

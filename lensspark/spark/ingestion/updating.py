@@ -21,6 +21,8 @@ from lensspark.spark.tables import Table
 from lensspark.storage.pending import Action, Place, Rule
 from lensspark.storage.schemas import CUTOUTS, SCORES, STORED, widen
 
+_COMPARED_BYTES = 2**20  # A file may be a stack of many gigabytes.
+
 
 def update_from_plan(
     plan: Plan,
@@ -103,5 +105,7 @@ def _differ(*paths: str) -> bool:
     with suppress(InputError):
         one, other = (find_files([path], ())[0] for path in paths)
         with one.open() as left, other.open() as right:
-            return one.size != other.size or left.read() != right.read()
+            return one.size != other.size or left.read(_COMPARED_BYTES) != right.read(
+                _COMPARED_BYTES
+            )
     return False
