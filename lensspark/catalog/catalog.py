@@ -21,7 +21,7 @@ from lensspark.catalog.cuts import Mask, Sieve
 from lensspark.catalog.formats.opening import naming, open_table, suffixes_for
 from lensspark.catalog.formats.parquet import RowGroups
 from lensspark.catalog.formats.table import Piece, Table, batch_rows
-from lensspark.catalog.hats import find_hats
+from lensspark.catalog.hats import LEAF_SUFFIXES, find_hats
 from lensspark.catalog.roles import parts_of
 from lensspark.catalog.storable import legal_name, storable, storable_type
 from lensspark.errors import InputError
@@ -147,7 +147,7 @@ def _open_tables(
     """Each loose file or HATS catalogue: a file to name, its table, and its roles."""
     loose, seen = set[File](), set[File]()
     for source in sources:
-        files = find_files([source], suffixes_for([source]))
+        files = find_files([source], tuple(dict.fromkeys(suffixes_for([source]) + LEAF_SUFFIXES)))
         if not (hats := find_hats(files, source)):
             loose.update(files)
         elif leaves := [leaf for leaf in hats.leaves if leaf not in seen]:

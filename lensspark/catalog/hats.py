@@ -21,9 +21,10 @@ from lensspark.catalog.formats.table import Table
 from lensspark.errors import InputError
 from lensspark.files import File
 
-_LEAF = re.compile(r"(.*)/dataset/(?:Norder=\d+/Dir=\d+/Npix=\d+(?:/[^/_])?|index/)[^/]*")
+_LEAF = re.compile(r"(.*)/dataset/(?:Norder=\d+/Dir=\d+/Npix=\d+(?:/[^/_])?|index/part\.)[^/]*")
 _PROPERTY = re.compile(r"^[ \t]*(\w+)[ \t]*[=:][ \t]*(\S.*?)\s*$", re.MULTILINE)
 _CATALOGUES = ("object", "source")
+LEAF_SUFFIXES = (".parquet", ".parq", ".pq")
 _PART_BYTES = 128 << 20
 
 

@@ -29,7 +29,7 @@ def assert_whole(found):
         assert found[ours] == ROWS[theirs].to_pylist()
 
 
-@pytest.mark.parametrize("leaf", [".parquet", "/part0.snappy.parquet"])
+@pytest.mark.parametrize("leaf", [".parquet", ".parq", "/part0.snappy.parquet"])
 @pytest.mark.parametrize("source", ["", "dr1", "dr1/*", "dr1/mer/", "dr1/mer/dataset"])
 def test_a_collection_is_its_catalogue_alone(tmp_path, leaf, source):
     write_collection(tmp_path / "dr1", ROWS, leaf=leaf)

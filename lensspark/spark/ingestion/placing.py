@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from lensspark.batches import Batches
 from lensspark.errors import Status
 from lensspark.imaging.size import Size
 from lensspark.imaging.tile_index import TileIndex, choose_tiles
@@ -25,6 +26,8 @@ PLACEMENT = pa.schema(
         "_y": pa.float64(),
     }
 )
+# Each tile that some rows touch costs as much as a hundred more rows.
+_PLACED_TOGETHER_BYTES = 16 << 20
 
 
 class Placer:
@@ -46,7 +49,18 @@ class Placer:
         self._recipes = np.array([recipes.of(tile.name, tile.files) for tile in tiles])
         self._base_recipe = recipes.base
 
-    def __call__(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+    def __call__(self, batches: Batches) -> Batches:
+        waiting: list[pa.RecordBatch] = []
+        held = 0
+        for batch in batches:
+            waiting.append(batch)
+            if (held := held + batch.nbytes) > _PLACED_TOGETHER_BYTES:
+                yield self._place(pa.concat_batches(waiting))
+                waiting, held = [], 0
+        if waiting:
+            yield self._place(pa.concat_batches(waiting))
+
+    def _place(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         ra, dec = (batch[name].to_numpy(zero_copy_only=False) for name in ("ra", "dec"))
         placements = list(self._index.placements(ra, dec, self._size))
         found, overlap = choose_tiles(placements, len(batch)), np.full(len(ra), self._base_recipe)

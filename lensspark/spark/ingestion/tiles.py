@@ -52,7 +52,7 @@ def plan_tiles(
 
     def place(rows: Stream) -> Stream:
         placed = pa.schema([*rows.schema, *PLACEMENT])
-        return rows.map(Placer(tiles, pieces, strips, size, placed, options.recipes), placed)
+        return rows.then(Placer(tiles, pieces, strips, size, placed, options.recipes), placed)
 
     objects = selection.rows(packing.pack, place)
     # Flagging shuffles whole rows. If they are wide, it pays to look at the ids alone first.
