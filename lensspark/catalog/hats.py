@@ -22,7 +22,7 @@ from lensspark.errors import InputError
 from lensspark.files import File
 
 _LEAF = re.compile(r"(.*)/dataset/(?:Norder=\d+/Dir=\d+/Npix=\d+(?:/[^/_])?|index/part\.)[^/]*")
-_PROPERTY = re.compile(r"^[ \t]*(\w+)[ \t]*[=:][ \t]*(\S.*?)\s*$", re.MULTILINE)
+_PROPERTY = re.compile(r"\s*(\w+)\s*[=:]\s*(.*\S)")
 _CATALOGUES = ("object", "source")
 LEAF_SUFFIXES = (".parquet", ".parq", ".pq")
 _PART_BYTES = 128 << 20
@@ -95,5 +95,5 @@ def _properties(folder: str, *names: str) -> dict[str, str]:
         with naming(File(f"{folder}/{name}", 0, "")):
             if filesystem.isfile(f"{path}/{name}"):
                 text = filesystem.cat_file(f"{path}/{name}").decode("utf-8-sig", "replace")
-                return dict(_PROPERTY.findall(text))
+                return {m[1]: m[2] for m in map(_PROPERTY.match, text.splitlines()) if m}
     return {}

@@ -42,7 +42,7 @@ def test_older_properties_and_a_margin_with_no_collection(tmp_path):
 
 
 def test_properties_as_an_editor_saves_them(tmp_path):
-    text = "\ufeffhats_col_ra = mer_ra \r\n#hats_col_ra=ra\r\nobs_title=\r\nhats_col_dec: mer_dec"
+    text = "\ufeffhats_col_ra = mer_ra \r\n#hats_col_ra=ra\r\nobs_title=\rhats_col_dec: mer_dec"
     (write_catalog(tmp_path, ROWS) / "hats.properties").write_text(text)
     assert_whole(read(tmp_path))
 
