@@ -28,10 +28,8 @@ def index_tiles(files: list[File], options: IngestOptions) -> tuple[list[Tile], 
     if not found.tiles:
         reason, *_ = *found.skipped, *found.others.values()
         raise InputError(f"none of the {len(files):,} files is a usable tile: {reason}")
-    if others := [*others, *found.others]:
-        note(
-            f"Passed over, as not the science images asked for: {_some([file.name for file in others])}"
-        )
+    if passed := [file.name for file in (*others, *found.others)]:
+        note(f"Passed over, as not the science images asked for: {_some(passed)}")
     for remark, names in found.remarks.items():
         note(f"{_some(names)} {remark}")
     return found.tiles, found.skipped
