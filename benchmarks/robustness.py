@@ -1,4 +1,4 @@
-"""What holes, sentinels and offsets do to scores: `python -m benchmarks.robustness SET... `.
+"""What holes, sentinels and offsets do to scores: `python -m benchmarks.robustness SET...`.
 
 A set is a mock survey's name, or a folder of real fields with `tiles` and a `catalog.csv` that has
 `label` and `field`. Models are trained on clean stamps, and the threshold is the one that 2% of
@@ -6,9 +6,12 @@ clean non-lenses pass. Real fields are cross-validated, and flawed several times
 """
 
 import argparse
+import sys
 from collections.abc import Callable, Iterator
+from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -28,7 +31,7 @@ MARGIN_ARCSEC, FALSE_SHARE = 1.0, 0.02
 TRAINING_SEED, TEST_SEED = 101, 102
 REAL_SIZE, REAL_MARGIN, FOLDS, REPEATS = 41, 5, 5, 4
 # How many mocks to train and test on, and further settings.
-MODELS = {"hog": (8000, {}), "polar-hog": (4000, {}), "cnn-small": (2000, {"epochs": 4})}
+MODELS = {"hog": (6000, {}), "polar-hog": (4000, {}), "cnn-small": (1500, {"epochs": 3})}
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ def passing_shares(
 
 
 def mock_splits(name: str, count: int) -> Iterator[tuple[Sample, Sample]]:
-    yield wide_mocks(name, count, TRAINING_SEED), wide_mocks(name, min(count, 4000), TEST_SEED)
+    yield wide_mocks(name, count, TRAINING_SEED), wide_mocks(name, min(count, 3000), TEST_SEED)
 
 
 def real_splits(data: Path) -> Iterator[tuple[Sample, Sample]]:
@@ -139,10 +142,9 @@ if __name__ == "__main__":
     parser.add_argument("sets", nargs="+")
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     arguments = parser.parse_args()
-    results = {
-        (name, kind): study(name, kind) for name in arguments.sets for kind in arguments.models
-    }
     print("| Non-lenses and lenses that pass, in % |", " | ".join(FLAWS), "|")
-    for (name, kind), shares in results.items():
-        cells = (f"{100 * false:.1f}, {100 * found:.1f}" for false, found in shares.values())
-        print(f"| {name}, {kind} |", " | ".join(cells), "|")
+    for name, kind in product(arguments.sets, arguments.models):
+        with redirect_stdout(sys.stderr):
+            shares = study(name, kind).values()
+        cells = (f"{100 * false:.1f}, {100 * found:.1f}" for false, found in shares)
+        print(f"| {name}, {kind} |", " | ".join(cells), "|", flush=True)

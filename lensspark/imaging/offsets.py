@@ -4,25 +4,35 @@ A stamp counts as centred unless the middle has no peak of its own, and the ligh
 symmetric about a peak nearby. An arc or a neighbour beside a centred galaxy fails both tests.
 """
 
-from functools import lru_cache
 from math import ceil, floor
 
 import numpy as np
 from numba import float64, intp
 from numpy.typing import NDArray
 
-from lensspark.imaging.cutouts import Floats, Pixels, crop_centre
+from lensspark.imaging.cutouts import Floats, Pixels
 from lensspark.imaging.jit import BATCH, allocating, as_batch, inlined, kernel, subroutine
 from lensspark.imaging.missing.grain import measure_grain
-from lensspark.imaging.simd import LANES, at_least, full, highest_lane, load
+from lensspark.imaging.simd import (
+    LANES,
+    Vector,
+    at_least,
+    at_most,
+    full,
+    highest_lane,
+    load,
+    lowest_lane,
+    store,
+)
 
 Offsets = NDArray[np.intp]
 
-_CENTRED = 2.0  # Pixels. Rounding and a good catalogue's errors stay within it.
+_CENTRED = 1.6  # Pixels. Rounding and a good catalogue's errors stay within it.
+_NOISE_STRIDE = 3
 _PEAK_SIGMAS = 8
 _DIP_SIGMAS = 3  # The light falls this much between two objects.
 _FAINTEST_GALAXY = 0.25  # Of the highest peak, which may be an arc.
-_ASYMMETRY_RATIO = 0.6
+_ASYMMETRY_RATIO = 0.7
 
 
 def find_offsets(pixels: Pixels, reach: float) -> Offsets:
@@ -33,66 +43,44 @@ def find_offsets(pixels: Pixels, reach: float) -> Offsets:
     """
     offsets = np.zeros((len(pixels), 2), np.intp)
     if reach > _CENTRED:
-        top, left = (max(side // 2 - ceil(2 * reach) - 1, 0) for side in pixels.shape[2:])
+        top, left = (max(side // 2 - ceil(2 * reach) - 2, 0) for side in pixels.shape[2:])
         window = pixels[:, :, top : pixels.shape[2] - top, left : pixels.shape[3] - left]
         _find(as_batch(window), reach, offsets)
     return offsets
 
 
-def crop_around(pixels: Pixels, offsets: Offsets, size: int) -> Pixels:
-    """As `crop_centre`, but about `offsets`.
-
-    Pixels beyond a stamp's edge are taken from the far side of its galaxy, which looks the same.
-    """
-    cropped = crop_centre(pixels, size)
-    if offsets.any():
-        cropped = cropped.copy()
-        for stamp in np.flatnonzero(offsets.any(axis=1)):
-            sources = _sources(*pixels.shape[2:], *offsets[stamp].tolist(), size)
-            cropped[stamp] = pixels[stamp].reshape(pixels.shape[1], -1).take(sources, axis=1)
-    return cropped
-
-
-@lru_cache(maxsize=512)
-def _sources(height: int, width: int, down: int, right: int, size: int) -> NDArray[np.int32]:
-    """Where each pixel (y, x) of a shifted crop lies in the flattened stamp."""
-    sides, offset = np.reshape([height, width], (2, 1, 1)), np.reshape([down, right], (2, 1, 1))
-    places = np.indices((size, size)) + (sides - size) // 2 + offset
-    is_beyond = ((places < 0) | (places >= sides)).any(axis=0)
-    places = np.where(is_beyond, sides - 1 + 2 * offset - places, places)
-    y, x = sides - 1 - abs(sides - 1 - abs(places))  # Two corners are beyond it on both sides.
-    sources: NDArray[np.int32] = (y * width + x).astype(np.int32)
-    return sources
+@inlined
+def _sum_bands(stamp: Floats, y: int, x: int) -> Vector:
+    light = load(stamp, (0, y, x))
+    for band in range(1, len(stamp)):
+        light += load(stamp, (band, y, x))
+    return light
 
 
 @inlined
-def _brightest(batch: Floats, stamp: int, radius: float) -> float:
-    """The highest sum over bands in a square that reaches `radius` pixels from the middle."""
-    _, bands, height, width = batch.shape
+def _range(stamp: Floats, radius: float) -> tuple[float, float]:
+    """That of the bands' sum within `radius` of the middle on each axis, widened to include 0."""
+    _, height, width = stamp.shape
     top, left = max(ceil((height - 1) / 2 - radius), 0), max(ceil((width - 1) / 2 - radius), 0)
-    box = batch[stamp, :, top : height - top, left : width - left]
-    highest = full(0)
+    box = stamp[:, top : height - top, left : width - left]
+    low = high = full(0)
     for y in range(box.shape[1]):
         for x in range(0, box.shape[2], LANES):
-            light = load(box, (0, y, x))
-            for band in range(1, bands):
-                light += load(box, (band, y, x))
-            highest = at_least(light, highest)
-    return float(highest_lane(highest))
+            light = _sum_bands(box, y, x)
+            low, high = at_most(light, low), at_least(light, high)
+    return lowest_lane(low), highest_lane(high)
 
 
 @subroutine
 def _smooth(light: Floats, out: Floats) -> None:
-    """Convolve with (1, 2, 1) / 4 along both axes. The outermost pixels stay as they are."""
-    height, width = light.shape
-    for y in range(height):
-        above, row, below = light[max(y - 1, 0)], light[y], light[min(y + 1, height - 1)]
-        before = here = above[0] + 2 * row[0] + below[0]
-        for x in range(width):
-            right = min(x + 1, width - 1)
-            after = above[right] + 2 * row[right] + below[right]
-            out[y, x] = (before + 2 * here + after) / 16
-            before, here = here, after
+    """Convolve with (1, 2, 1) / 4 along both axes. `out` lacks the outermost pixels."""
+    for y in range(out.shape[0]):
+        for x in range(0, out.shape[1], LANES):
+            total = full(0)
+            for row, weight in ((y, 1 / 16), (y + 1, 1 / 8), (y + 2, 1 / 16)):
+                sides = load(light, (row, x)) + load(light, (row, x + 2))
+                total += (sides + 2 * load(light, (row, x + 1))) * weight
+            store(out, (y, x), total)
 
 
 @inlined
@@ -108,12 +96,15 @@ def _find_peaks(light: Floats, radius: float) -> tuple[list[tuple[float, int, in
     """The (height, y, x) of each peak within `radius` of the middle; and the lowest light there."""
     height, width = light.shape
     peaks, lowest = [(0.0, 0, 0)][:0], np.inf
-    for y in range(1, height - 1):
-        for x in range(1, width - 1):
-            if _distance(light, y, x) <= radius:
-                lowest = min(light[y, x], lowest)
-                if _is_peak(light, y, x):
-                    peaks.append((np.float64(light[y, x]), y, x))
+    top = max(ceil((height - 1) / 2 - radius), 1)
+    for y in range(top, height - top):
+        chord = np.sqrt(max(radius**2 - (y - (height - 1) / 2) ** 2, 0))
+        left = max(ceil((width - 1) / 2 - chord), 1)
+        for x in range(left, width - left):
+            value = light[y, x]
+            lowest = min(value, lowest)
+            if value >= max(light[y, x - 1], light[y, x + 1]) and _is_peak(light, y, x):
+                peaks.append((np.float64(value), y, x))
     return peaks, lowest
 
 
@@ -167,11 +158,17 @@ def _asymmetry_near(light: Floats, y: float, x: float, radius: float, sky: float
 
 
 @allocating
-def _offset(stamp: Floats, reach: float) -> tuple[int, int]:
-    bands, height, width = stamp.shape
-    summed, light = np.zeros((height, width), np.float32), np.empty((height, width), np.float32)
-    for band, y, x in np.ndindex(bands, height, width):
-        summed[y, x] += stamp[band, y, x]
+def _offset(stamp: Floats, reach: float, span: float) -> tuple[int, int]:
+    """That of a stamp whose light within `reach` covers a range of `span` at most."""
+    summed = np.empty(stamp.shape[1:], np.float32)
+    for y in range(summed.shape[0]):
+        for x in range(0, summed.shape[1], LANES):
+            store(summed, (y, x), _sum_bands(stamp, y, x))
+    sigma, _ = measure_grain(summed, 0.0, _NOISE_STRIDE)
+    if span <= _PEAK_SIGMAS * sigma:
+        return 0, 0
+    height, width = summed.shape[0] - 2, summed.shape[1] - 2
+    light = np.empty((height, width), np.float32)
     _smooth(summed, light)
     peaks, sky = _find_peaks(light, reach)
     if not peaks:
@@ -179,7 +176,6 @@ def _offset(stamp: Floats, reach: float) -> tuple[int, int]:
     highest, top_y, top_x = max(peaks)
     if _distance(light, top_y, top_x) < _CENTRED:
         return 0, 0
-    sigma, _ = measure_grain(summed, 0.0, 2)
     for _, y, x in peaks:
         is_central = _distance(light, y, x) < _CENTRED
         if is_central and _dip(light, y, x, top_y, top_x) > _DIP_SIGMAS * sigma:
@@ -203,5 +199,6 @@ def _offset(stamp: Floats, reach: float) -> tuple[int, int]:
 @kernel(BATCH, float64, intp[:, ::1])
 def _find(batch: Floats, reach: float, offsets: Offsets) -> None:
     for stamp in range(len(batch)):
-        if not 0 < _brightest(batch, stamp, reach) == _brightest(batch, stamp, 1.5):
-            offsets[stamp, 0], offsets[stamp, 1] = _offset(batch[stamp], reach)
+        low, high = _range(batch[stamp], reach)
+        if not 0 < high == _range(batch[stamp], _CENTRED)[1]:
+            offsets[stamp, 0], offsets[stamp, 1] = _offset(batch[stamp], reach, high - low)

@@ -14,7 +14,8 @@ from lensspark.imaging.jit import as_batch
 from lensspark.imaging.missing import Screened
 from lensspark.imaging.missing.coverage import find_faults
 from lensspark.imaging.missing.filling import fill_holes
-from lensspark.imaging.offsets import crop_around, find_offsets
+from lensspark.imaging.offsets import find_offsets
+from lensspark.imaging.shifting import crop_around
 from lensspark.imaging.stretch import Stretch
 from lensspark.settings import Settings
 

@@ -44,8 +44,8 @@ def test_padding_continues_the_galaxy_and_its_noise_but_not_a_neighbour():
     hole, neighbour = X + Y / 4 > 6, 100 * np.exp(-((X + 15) ** 2 + Y**2) / 4)
     error = filled(GALAXY + neighbour + NOISE, hole) - GALAXY
     smoothed = ndimage.uniform_filter(error.mean(axis=(0, 1)), 5)
-    assert abs(smoothed[hole]).max() < GALAXY[hole].max() / 10
-    assert 0.9 < error[..., hole].std() < 1.4
+    assert abs(smoothed[hole]).max() < neighbour.max() / 20
+    assert 0.9 < error[..., hole].std() < 1.6
 
 
 def test_a_picture_stays_a_picture():

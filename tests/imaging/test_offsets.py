@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from lensspark.imaging.offsets import crop_around, find_offsets
+from lensspark.imaging.offsets import find_offsets
+from lensspark.imaging.shifting import crop_around
 
 NOISE = np.random.default_rng(0).normal(size=(30, 1, 64, 64))
 Y, X = np.indices((64, 64)) - 31.5
