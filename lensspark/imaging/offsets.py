@@ -160,14 +160,15 @@ def _asymmetry_near(light: Floats, y: float, x: float, radius: float, sky: float
 @allocating
 def _offset(stamp: Floats, reach: float, span: float) -> tuple[int, int]:
     """That of a stamp whose light within `reach` covers a range of `span` at most."""
-    summed = np.empty(stamp.shape[1:], np.float32)
-    for y in range(summed.shape[0]):
-        for x in range(0, summed.shape[1], LANES):
+    _, rows, columns = stamp.shape
+    summed = np.empty((rows, columns), np.float32)
+    for y in range(rows):
+        for x in range(0, columns, LANES):
             store(summed, (y, x), _sum_bands(stamp, y, x))
     sigma, _ = measure_grain(summed, 0.0, _NOISE_STRIDE)
     if span <= _PEAK_SIGMAS * sigma:
         return 0, 0
-    height, width = summed.shape[0] - 2, summed.shape[1] - 2
+    height, width = rows - 2, columns - 2
     light = np.empty((height, width), np.float32)
     _smooth(summed, light)
     peaks, sky = _find_peaks(light, reach)
