@@ -26,6 +26,8 @@ def trimmed(text: pa.Array) -> pa.Array:
 
 def ids(column: pa.Array) -> pa.Array:
     """Ids as exact text."""
+    if pa.types.is_integer(column.type):
+        return pc.cast(column, pa.string())
     if pa.types.is_floating(column.type):
         largest = 2.0 ** (np.finfo(column.type.to_pandas_dtype()).nmant + 1)
         column = numbers(column)

@@ -156,6 +156,6 @@ class SkyGrid:
         return pixels
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=4096)
 def sky_grid(packed: bytes) -> SkyGrid:
     return SkyGrid(packed)

@@ -14,6 +14,7 @@ from lensspark.models.store import save_model
 from lensspark.sim.field import draw_field
 from lensspark.sim.survey import MockSurvey
 from lensspark.workflows.demo import write_tile
+from tests.catalog.hats_folders import write_collection
 from tests.cnn.nets import random_cnn
 from tests.toys import pixels_of, read
 
@@ -32,6 +33,8 @@ def build(site):
     for name in ("galaxies", "objects"):
         Table.from_pandas(objects.assign(mag_r=20.0)).write(site / f"{name}.fits")
     objects.to_csv(site / "labels.csv", index=False)
+    wide = {"object_id": ids, "mer_ra": ra, "mer_dec": dec, "mag_r": dec * 0 + 20, "flux_g": dec}
+    write_collection(site / "hats", pa.table(wide))
     for name in ("lenscat", "lenses"):
         objects[objects.label == 1][:3].to_csv(site / f"{name}.csv", index=False)
 

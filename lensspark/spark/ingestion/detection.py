@@ -52,7 +52,7 @@ def detect_objects(
 
     radius = max(SAME_OBJECT_ARCSEC, 2 * max(tile.pixel_scale for tile in tiles))
     found = drop_repeats(found, radius)
-    found = keep_known(found, _stored_near(tiles, options._table), radius)
+    found = keep_known(found, _stored_near(tiles, options.table), radius)
     sound = [tile for number, tile in enumerate(tiles) if number not in damaged]
     return (
         Stream.of(found.select(schema.names)),

@@ -92,6 +92,11 @@ class IngestOptions(Settings):
         parts = (self.size, self.bands, self.zero_point, *(others if any(others) else ()))
         return Recipes("|".join(map(str, parts)), self._table)
 
+    @property
+    def table(self) -> str:
+        """The table that is being written."""
+        return self._table
+
     def for_tiles(self) -> Self:
         """These options, with the survey's usual size unless one was given."""
         return self.model_copy(update={"size": self.size or self.usual_size})

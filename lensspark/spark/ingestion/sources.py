@@ -143,7 +143,7 @@ def _match(
     is_large = any(file.size > _SURELY_A_TILE_BYTES for file in fits)
     if options.match != "position" and not (could_be_tiles and is_large):
         stamps = group_stamps(files, options.request)
-        stamps, share = name_by_catalog(stamps, catalog, options.recipes.table)
+        stamps, share = name_by_catalog(stamps, catalog, options.table)
         # A few matches may be chance: tile 7, and object 7.
         is_doubtful = could_be_tiles and tiled.size and share < _SURELY_STAMPS_SHARE
         if share and not (is_doubtful and has_wcs(fits, options)):

@@ -49,7 +49,7 @@ def list_objects(
     names = ["_".join(filter(None, [stack_name(s.files[0]), s.part])) for s in stacks]
     if not all(map(_has_ids, roles)):
         firsts = ["_0" * (stack.count > 1) for stack in stacks]
-        names = distinct_names(names, paths, options.recipes.table, firsts)
+        names = distinct_names(names, paths, options.table, firsts)
     # A file of many objects counts as a folder: `lenses.npy`.
     folders = [s.files[0].path.rpartition(".")[0] + "/" * (s.count > 1) for s in stacks]
     labels = None if any("label" in each for each in roles) else labels_of_folders(folders)
