@@ -8,21 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lensspark.batches import resized
-from lensspark.catalog.columns import (
-    NONE_GIVEN,
-    Given,
-    Roles,
-    file_roles,
-    other_columns,
-    read_roles,
-    role_fields,
-)
+from lensspark.catalog.columns import file_roles, other_columns, read_roles, role_fields
 from lensspark.catalog.cuts import Mask, Sieve
 from lensspark.catalog.formats.opening import naming, open_table, suffixes_for
 from lensspark.catalog.formats.parquet import RowGroups
 from lensspark.catalog.formats.table import Piece, Table, batch_rows
 from lensspark.catalog.hats import LEAF_SUFFIXES, find_hats
-from lensspark.catalog.roles import parts_of
+from lensspark.catalog.roles import NONE_GIVEN, Given, Roles, parts_of
 from lensspark.catalog.storable import legal_name, storable, storable_type
 from lensspark.errors import InputError
 from lensspark.files import File, find_files

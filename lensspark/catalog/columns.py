@@ -8,7 +8,6 @@ import pyarrow.compute as pc
 
 from lensspark.catalog import angles, values
 from lensspark.catalog.roles import (
-    NONE_GIVEN,
     UNIT_IN_NAME,
     Given,
     Roles,
@@ -18,8 +17,6 @@ from lensspark.catalog.roles import (
 )
 from lensspark.catalog.storable import legal_name, storable, storable_type, unique_names
 from lensspark.errors import InputError
-
-__all__ = ["NONE_GIVEN", "Given", "Roles", "find_roles"]
 
 # In a schema's metadata: the file holds several tables of these columns.
 SEVERAL_TABLES = b"several_tables"

@@ -14,10 +14,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from lensspark import stores
-from lensspark.catalog.columns import Given
 from lensspark.catalog.formats.opening import naming
 from lensspark.catalog.formats.parquet import read_footer
 from lensspark.catalog.formats.table import Table
+from lensspark.catalog.roles import Given
 from lensspark.errors import InputError
 from lensspark.files import File
 

@@ -12,17 +12,9 @@ from pyspark.sql import DataFrame
 from lensspark import stores
 from lensspark.batches import Batches
 from lensspark.catalog.catalog import Catalog, Part
-from lensspark.catalog.columns import (
-    Given,
-    Roles,
-    find_roles,
-    other_columns,
-    read_roles,
-    role_fields,
-    standard_schema,
-)
+from lensspark.catalog.columns import other_columns, read_roles, role_fields, standard_schema
 from lensspark.catalog.cuts import Sieve
-from lensspark.catalog.roles import role_columns
+from lensspark.catalog.roles import Given, Roles, find_roles, role_columns
 from lensspark.catalog.storable import storable
 from lensspark.spark.locations import locate
 from lensspark.spark.stream import Stream, deal

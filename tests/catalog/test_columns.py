@@ -4,7 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from lensspark.catalog.columns import find_roles, standard_schema, standardise
+from lensspark.catalog.columns import standard_schema, standardise
+from lensspark.catalog.roles import find_roles
 from lensspark.errors import InputError
 
 

@@ -10,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from lensspark.catalog.columns import Given
 from lensspark.catalog.cuts import Test
 from lensspark.catalog.formats.table import BATCH_ROWS, PART_ROWS, Table, batch_rows
 from lensspark.catalog.formats.units import with_unit, with_units
+from lensspark.catalog.roles import Given
 from lensspark.errors import InputError
 from lensspark.files import File
 

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from xxhash import xxh32_hexdigest
 
-from lensspark.catalog.columns import Given, Roles, find_roles, read_roles
+from lensspark.catalog.columns import read_roles
 from lensspark.catalog.consensus import Chosen
 from lensspark.catalog.grades import words
 from lensspark.catalog.grades.sheet import Sheet
 from lensspark.catalog.grades.zooniverse import flatten_export, is_export
-from lensspark.catalog.roles import ask_for_positions, role_columns
+from lensspark.catalog.roles import Given, Roles, ask_for_positions, find_roles, role_columns
 from lensspark.catalog.values import position_ids
 from lensspark.console import note
 from lensspark.errors import InputError

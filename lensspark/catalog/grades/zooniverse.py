@@ -9,10 +9,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lensspark.catalog.columns import Given, find_roles
 from lensspark.catalog.formats.cells import rearm
 from lensspark.catalog.grades.sheet import Sheet, find_column
 from lensspark.catalog.grades.words import read_grade
+from lensspark.catalog.roles import Given, find_roles
 from lensspark.errors import InputError
 
 _OF_SUBJECT = ("id", "ra", "dec", "chosen")

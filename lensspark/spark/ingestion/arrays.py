@@ -11,7 +11,8 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lensspark.batches import Batches
-from lensspark.catalog.columns import Roles, find_roles, standard_schema, standardise
+from lensspark.catalog.columns import standard_schema, standardise
+from lensspark.catalog.roles import Roles, find_roles
 from lensspark.errors import WITH_PIXELS, InputError, Status, Unusable
 from lensspark.imaging.arrays import find_image_column, read_column
 from lensspark.imaging.cutouts import Cutouts, crop_centre

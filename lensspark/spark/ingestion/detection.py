@@ -11,9 +11,10 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from lensspark.catalog.columns import Roles, role_fields
+from lensspark.catalog.columns import role_fields
 from lensspark.catalog.matching import SAME_OBJECT_ARCSEC, Positions, sky
 from lensspark.catalog.repeats import drop_repeats, keep_known
+from lensspark.catalog.roles import Roles
 from lensspark.catalog.storable import legal_name
 from lensspark.catalog.values import position_ids
 from lensspark.errors import InputError, Unusable

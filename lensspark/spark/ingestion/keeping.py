@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
-from lensspark.catalog.columns import Roles
+from lensspark.catalog.roles import Roles
 from lensspark.catalog.storable import legal_name
 from lensspark.errors import InputError
 from lensspark.settings import suggest

@@ -12,7 +12,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lensspark.catalog.columns import Roles
+from lensspark.catalog.roles import Roles
 from lensspark.errors import InputError, Status
 from lensspark.imaging.cutouts import Layout
 from lensspark.spark.packing import Packing

@@ -5,8 +5,7 @@ from operator import attrgetter
 
 import pyarrow as pa
 
-from lensspark.catalog.columns import Roles
-from lensspark.catalog.roles import ask_for_positions
+from lensspark.catalog.roles import Roles, ask_for_positions
 from lensspark.console import note
 from lensspark.errors import InputError
 from lensspark.files import File

@@ -9,7 +9,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lensspark.batches import Batches, with_columns
-from lensspark.catalog.columns import Roles
+from lensspark.catalog.roles import Roles
 from lensspark.catalog.storable import unique_names
 from lensspark.console import note
 from lensspark.errors import InputError, Unusable

@@ -12,7 +12,7 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from lensspark.batches import Batches
-from lensspark.catalog.columns import Roles
+from lensspark.catalog.roles import Roles
 from lensspark.errors import Status, Unusable
 from lensspark.files import File
 from lensspark.imaging.classes import labels_of_folders

@@ -7,7 +7,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
-from lensspark.catalog.columns import Roles
+from lensspark.catalog.roles import Roles
 from lensspark.imaging.cutouts import Layout
 from lensspark.imaging.size import Size
 from lensspark.imaging.tiles import Tile

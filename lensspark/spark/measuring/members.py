@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from lensspark.batches import Batches
 from lensspark.catalog import values
-from lensspark.catalog.columns import Roles
 from lensspark.catalog.matching import sky
 from lensspark.catalog.merging import Merger, score_columns
+from lensspark.catalog.roles import Roles
 from lensspark.catalog.splits import hash_ids
 from lensspark.errors import InputError
 from lensspark.spark.catalogs import is_table

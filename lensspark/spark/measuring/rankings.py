@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame
 
 from lensspark.batches import count_values
-from lensspark.catalog.columns import Roles
+from lensspark.catalog.roles import Roles
 from lensspark.errors import InputError
 from lensspark.metrics.evaluation import Evaluation
 from lensspark.spark.catalogs import is_table, open_catalog
