@@ -10,7 +10,7 @@ from benchmarks.timing import print_table
 NAMES = ["buckets"]
 NAMES += ["hog", "scoring", "metrics", "tiles", "rescoring", "scaling", "simulation", "training"]
 NAMES += ["cnn", "cascade", "gpu", "report", "matching", "verbs"]
-NAMES += ["stamps", "detection", "hats", "robustness"]
+NAMES += ["stamps", "detection", "hats"]
 
 if __name__ == "__main__":
     os.environ["OMP_NUM_THREADS"] = "1"  # for pools of processes, as Spark sets it for its own

@@ -8,7 +8,7 @@ descriptor:
   bands: strongest        # each pixel's strongest gradient, or a vector for each band: separate
 stretch:                  # none given: arcsinh in noise units, and nothing for 8-bit pictures
 size:                     # the central pixels to use; none given: all that the cells tile
-max_offset:               # arcseconds within which an off-centre galaxy is sought; none given: 1.25
+max_offset: 1.25          # arcseconds within which an off-centre galaxy is sought
 C: 1.0                    # inverse strength of the L2 penalty, as in scikit-learn
 class_weight: balanced    # or equal
 weights: []               # for each table in order, its objects' weight; none given: 1

@@ -8,7 +8,7 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from lensspark.errors import InputError, Unusable
 from lensspark.imaging.cutouts import Layout
 from lensspark.imaging.stretch import Stretch
-from lensspark.models.inputs import Preprocessing
+from lensspark.models.inputs import MAX_OFFSET, Preprocessing
 from lensspark.settings import Settings
 
 
@@ -27,7 +27,7 @@ class PixelConfig(TrainingConfig):
 
     stretch: Stretch | None = None
     size: PositiveInt | None = None
-    max_offset: NonNegativeFloat | None = None
+    max_offset: NonNegativeFloat = MAX_OFFSET
     class_weight: Literal["balanced", "equal"] = "balanced"
 
     def preprocessing(self, layouts: Sequence[Layout]) -> Preprocessing:

@@ -20,7 +20,7 @@ from lensspark.imaging.stretch import Stretch
 from lensspark.settings import Settings
 
 _SCALE_TOLERANCE = 0.01
-_MAX_OFFSET = 1.25  # Arcseconds: an error of 1″, with room for rounding to pixels.
+MAX_OFFSET = 1.25  # Arcseconds: an error of 1″, with room for rounding to pixels.
 _FINE_SCALE = 0.1  # Arcseconds per pixel, for stamps that state none.
 _MAX_OFFSET_OF_SIZE = 1 / 6
 
@@ -35,7 +35,8 @@ class Preprocessing(Settings):
         pixel_scale: Arcseconds per pixel.
         zero_point: For each band, the AB zero point in which a flux-dependent stretch is given.
         eight_bit: Whether pixels are 8-bit display values rather than fluxes.
-        max_offset: Arcseconds from the middle within which a galaxy is sought. None is the default.
+        max_offset: Arcseconds from the middle within which a galaxy is sought.
+            Models from lensspark 0.1.0 have none.
     """
 
     band_count: PositiveInt
@@ -118,8 +119,7 @@ class Preprocessing(Settings):
     def _reach(self, layout: Layout) -> float:
         """How far a stamp may be shifted, in pixels."""
         scale = self.pixel_scale or layout.pixel_scale or _FINE_SCALE
-        arcseconds = _MAX_OFFSET if self.max_offset is None else self.max_offset
-        return min(arcseconds / scale, self.size * _MAX_OFFSET_OF_SIZE)
+        return min((self.max_offset or 0) / scale, self.size * _MAX_OFFSET_OF_SIZE)
 
     def _choose_bands(self, layout: Layout) -> list[int]:
         if self.bands and layout.bands:

@@ -16,7 +16,7 @@ from lensspark.imaging.radial_profile import RadialProfile
 from lensspark.imaging.simd import LANES
 from lensspark.models.base import Card, Hardware, Logits, Model, Tensors
 from lensspark.models.config import PixelConfig
-from lensspark.models.inputs import Preprocessing
+from lensspark.models.inputs import MAX_OFFSET, Preprocessing
 from lensspark.settings import Settings, suggest
 
 # Stretched pixels should still be in the cache when the descriptor reads them.
@@ -70,6 +70,10 @@ class LinearModel(Model):
     def __init__(self, card: Card, tensors: Tensors, hardware: Hardware | None = None) -> None:
         super().__init__(card, tensors, hardware)
         self.descriptor = LinearArchitecture.parse(card.architecture, "the model card").descriptor
+        self._input = card.input
+        # Of the models trained with no centring, only polar HOG takes an offset for an arc.
+        if card.input.max_offset is None and isinstance(self.descriptor, PolarHog):
+            self._input = card.input.model_copy(update={"max_offset": MAX_OFFSET})
         self._projectors: dict[int, Callable[[Floats], Logits]] = {}
 
     @classmethod
@@ -95,7 +99,7 @@ class LinearModel(Model):
         return cls(card, {**fitted, **seen})
 
     def logits(self, cutouts: Cutouts, rotations: int) -> Logits:
-        expected = self.card.input
+        expected = self._input
         if rotations not in self._projectors:
             weights = self.tensors["weights"]
             self._projectors[rotations] = self.descriptor.projector(

@@ -49,9 +49,20 @@ def test_clean_centred_stamps_reach_the_model_untouched():
 
 def test_a_max_offset_of_zero_shifts_nothing():
     cutouts = wide_mocks("euclid-vis", 4, seed=3).cut(0.5)
-    usual, fixed = (LinearConfig(max_offset=x).preprocessing([cutouts.layout]) for x in (None, 0))
+    usual, fixed = (LinearConfig(max_offset=x).preprocessing([cutouts.layout]) for x in (1, 0))
     assert_array_equal(fixed.select(cutouts), cutouts.pixels[..., 2:-2, 2:-2])
     assert (usual.select(cutouts) != fixed.select(cutouts)).any()
+
+
+@pytest.mark.parametrize(("kind", "is_centred"), [("hog", False), ("polar-hog", True)])
+def test_of_models_trained_without_centring_only_polar_hog_gains_it(kind, is_centred):
+    cutouts = wide_mocks("euclid-vis", 4, seed=3).cut(0.5)
+    config = LinearConfig(descriptor={"kind": kind})
+    expected = config.preprocessing([cutouts.layout])
+    weights = np.random.default_rng(0).normal(size=config.descriptor.length(expected.shape))
+    inputs = (expected.model_copy(update={"max_offset": each}) for each in (None, 0))
+    stored, fixed = (LinearModel.assemble(config, each, weights, 0, {}) for each in inputs)
+    assert (stored.logits(cutouts, 1) != fixed.logits(cutouts, 1)).any() == is_centred
 
 
 def flawed_stamps():
