@@ -17,8 +17,9 @@ SUFFIXES = (*FITS_SUFFIXES, ".png", ".jpg", ".jpeg", ".npy")
 COMMON_BANDS = (*"UGRI", "VIS", "Z", "Y", "NIR_Y", "J", "NIR_J", "H", "NIR_H", "K", "KS")
 _SPACE_BAND = r"F\d{3,4}(?:W2?|M|N|X|LP)|W[1-4]"  # of HST, JWST and WISE
 
-_JWST_AMONG_HST = ("F277W", "F322W2", "F356W", "F444W", "F560W", "F770W")
+_JWST_AMONG_HST = re.compile("F(277W|322W2|323N|356W|405N|444W|466N|470N|560W|770W)")
 
+_NUMBERED_BAND = re.compile(r"band[-_]?\d+$", re.IGNORECASE)  # as a folder
 _SUFFIX = re.compile(f"({'|'.join(map(re.escape, SUFFIXES))})$", re.IGNORECASE)
 _PLAIN_BAND = re.compile(rf"(?<![A-Z0-9])(?:({_SPACE_BAND}|VIS|KS|[UGZYJHK])|([RI])2?)(?![A-Z0-9])")
 
@@ -50,13 +51,22 @@ def wavelength_order(band: str | None) -> tuple[float, str]:
 
 
 def _is_infrared(band: str, number: int) -> bool:
-    return number < 218 or band in _JWST_AMONG_HST or (band.endswith("M") and number < 500)
+    return (
+        number < 218 or bool(_JWST_AMONG_HST.match(band)) or (band.endswith("M") and number < 500)
+    )
 
 
 def band_in_name(file: File, bands: tuple[str, ...] | None = None) -> str | None:
     """The one of `bands` that a file's name or folder holds; by default any, as it is spelled."""
     split = _split_band(file, bands)
     return split and split[0]
+
+
+def ends_in_another_band(file: File, band: str) -> bool:
+    """Whether a file's name, such as `J1_g`, denies that it is in the well-known `band`."""
+    last = re.split(r"[-_.]", stem(file))[1:][-1:]
+    is_stated = is_band(band) and any(map(is_band, last))
+    return is_stated and plain_band(last[0]) != plain_band(band)
 
 
 def stem(file: File) -> str:
@@ -126,6 +136,8 @@ def _split_band(file: File, bands: tuple[str, ...] | None) -> tuple[str, tuple[s
     parent = folder.rpartition("/")[2]
     if words := list(pattern.finditer(name)):
         word = words[-1]
+        if bands and len(word[0]) == 1 and _band_word(None).search(name, word.end()):
+            return None  # HIGH-Z_g is in g.
         before, after = name[: word.start()], name[word.end() :]
         name = (before[:-1] + after if before else after[1:]) or parent
     elif whole := pattern.fullmatch(parent):
@@ -133,7 +145,7 @@ def _split_band(file: File, bands: tuple[str, ...] | None) -> tuple[str, tuple[s
     else:
         return None
     band = next((band for band in bands or () if band_key(band) == band_key(word[0])), word[0])
-    return band, (_band_word(None).sub("", pattern.sub("", folder)), name)
+    return band, (_band_word(None).sub("", pattern.sub("", _NUMBERED_BAND.sub("", folder))), name)
 
 
 @lru_cache

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from lensspark.errors import Status, Unusable
 from lensspark.files import STREAMING_BYTES, File
-from lensspark.imaging.bands import band_in_name, band_key
+from lensspark.imaging.bands import band_in_name, band_key, ends_in_another_band
 from lensspark.imaging.extensions import science_images, without_rivals
 from lensspark.imaging.fits import FitsImage
 from lensspark.imaging.hdus import open_fits_bytes
@@ -115,7 +115,11 @@ def _wanted(
     if any(image.bands for image in images):
         return None
     named = band_in_name(file, bands)
-    return (named,) if named and images[0].shape[0] == 1 else bands
+    if images[0].shape[0] > 1:
+        return bands
+    if named:
+        return (named,)
+    return None if all(ends_in_another_band(file, band) for band in bands) else bands
 
 
 def _checked_scale(file: File, image: FitsImage) -> float:

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -12,10 +11,11 @@ from astropy import units
 from lensspark.imaging.bands import plain_band
 from lensspark.imaging.cutouts import Pixels
 
-Cards = Mapping[str, Any]
+Cards = Any  # A ChainMap of an image's header and its primary one.
 
 # MAGZPT is not among them: it is for a second of exposure, and most often Vega.
 _ZERO_POINT_KEYWORDS = ("MAGZERO", "MAGZP", "PHOTZP", "ZEROPT", "ZEROPNT", "ZPAB", "ZP")
+_NO_ZERO_POINT = 90  # Pipelines write 99 or -99 where the fit failed.
 _JANSKY_ZERO_POINT = 8.9
 _NANOMAGGY_ZERO_POINT = 22.5
 _NANOMAGGY = re.compile(r"nanomagg(y|ie|ies)|nmgy|nmgypp", re.IGNORECASE)
@@ -59,8 +59,9 @@ def zero_point(cards: Cards, band: str | None, pixel_scale: float | None) -> flo
         steradians = _number(cards, "PIXAR_SR") or math.radians((pixel_scale or 0) / 3600) ** 2
         return _zero_point_of_unit(unit, steradians)
     for keyword in _ZERO_POINT_KEYWORDS:
-        if (stated := _number(cards, keyword)) is not None:
-            return stated
+        if (stated := _number(cards, keyword)) is not None and abs(stated) < _NO_ZERO_POINT:
+            comment = next(header.comments[keyword] for header in cards.maps if keyword in header)
+            return None if "vega" in comment.lower() else stated
     return _from_pipeline(cards, unit.lower())
 
 
@@ -91,7 +92,10 @@ def _is_vega(cards: Cards, band: str | None) -> bool:
 def _zero_point_of_unit(unit: str, steradians: float) -> float | None:
     """Of `10.0*nanoJansky`, `uJy/pixel` or `MJy/sr`, with pixels of this solid angle."""
     spelled = _JANSKY.sub(lambda jansky: f"{_PREFIXES.get(jansky[1].lower(), jansky[1])}Jy", unit)
-    parsed = units.Unit(re.sub(r"(?i)/\s*pix(els?)?", "", spelled), parse_strict="silent")
+    spelled = re.sub(r"(?i)/\s*pix(els?)?", "", re.sub(r"(?i)\b(sr|ster)\b", "sr", spelled))
+    parsed = units.Unit(spelled, parse_strict="silent")
+    if isinstance(parsed, units.UnrecognizedUnit):
+        return None
     for flux in (1 * parsed, steradians * units.sr * parsed):
         if flux.unit.is_equivalent(units.Jy) and flux.value:
             return round(_JANSKY_ZERO_POINT - 2.5 * math.log10(flux.to_value(units.Jy)), 6)
@@ -99,8 +103,11 @@ def _zero_point_of_unit(unit: str, steradians: float) -> float | None:
 
 
 def _number(cards: Cards, keyword: str) -> float | None:
-    value = cards.get(keyword)
-    return float(value) if isinstance(value, int | float) and not isinstance(value, bool) else None
+    try:
+        value = float(str(cards.get(keyword)))  # Some pipelines write their numbers as text.
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
 
 
 def _positive(cards: Cards, keyword: str) -> float | None:

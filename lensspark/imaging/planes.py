@@ -6,7 +6,7 @@ from typing import Generic, Protocol, TypeVar
 
 from lensspark.errors import Status, Unusable
 from lensspark.files import File
-from lensspark.imaging.bands import band_in_name, band_key, plain_band
+from lensspark.imaging.bands import band_in_name, band_key, ends_in_another_band, plain_band
 from lensspark.imaging.cutouts import Layout, Pixels
 from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.science import has_word
@@ -51,6 +51,11 @@ def choose_planes(
         return planes
     if len(seen) == 1 and not seen[0].bands and not any(map(str.isdigit, bands)):
         _check_depth(file, len(planes), bands)
+        if len(bands) == 1 and ends_in_another_band(file, bands[0]):
+            raise Unusable(
+                Status.MISSING_BAND,
+                f"{file.path} has no band {bands[0]}; choose --bands from {band_in_name(file)}",
+            )
         return [Plane(seen[0], index, band) for index, band in enumerate(bands)]
     return [_find(file, planes, band) for band in bands]
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from lensspark.imaging.bands import band_key
+from lensspark.imaging.bands import band_key, plain_band
 from lensspark.imaging.cutouts import Layout
 
 
@@ -45,4 +45,7 @@ class ImageRequest:
 def _of_band(values: float | Mapping[str, float] | None, band: str | None) -> float | None:
     if not isinstance(values, Mapping):
         return values
-    return {band_key(name): value for name, value in values.items()}.get(band_key(band or ""))
+    key, by_key = band_key(band or ""), {band_key(name): value for name, value in values.items()}
+    # `r` is OCAM_r_SDSS's, and NIR-Y is `Y`'s; but DES-Y is not NIR-Y.
+    alike = [name for name in by_key if key == plain_band(name) or name == plain_band(key)]
+    return by_key.get(key, by_key[alike[0]] if len(alike) == 1 else None)

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from itertools import takewhile
+from itertools import chain, pairwise, takewhile
 
 from lensspark.files import File
 from lensspark.imaging.bands import stem
 
 PLAIN = "plain"  # For --science: the name that has no word of its own.
 
-_SCIENCE = re.compile(r"SCI|SCIENCE|IMAGES?|IMG|FLUX|(BG|BKG|SKY)SUB|DR[CZ]|I2D")
-_NEUTRAL = {"MOSAIC", "COADD", "STACK", "PRIMARY"}
+_SCIENCE = re.compile(r"SCI|SCIENCE|DATA|IMAGES?|IMG|FLUX|(BG|BKG|SKY)SUB|DR[CZ]|I2D")
+_NEUTRAL = {"MOSAIC", "COADD", "STACK", "MAP", "PRIMARY"}
 _AUXILIARY = re.compile(
     r"(PSF|COPSF|PSFSIZE|RMS|FLAG|MASK|MSK|MASKBIT|BPM|WEIGHT|WEIGHTMAP|WEI|WHT|WGT|ERR|ERROR|SIGMA"
     r"|UNCERT|UNCERTAINTY|VAR|VARIANCE|IVAR|INVVAR|DQ|DQMASK|SEG|SEGM|SEGMAP|SEGMENTATION|CTX|NOISE"
@@ -19,7 +19,7 @@ _AUXILIARY = re.compile(
 )
 # These could as well be part of a field's name, so they count only against a rival.
 _DOUBTFUL = re.compile(
-    r"WT|CON|CONF|COV|UNC|SIG|STD|EXP|NUM|AREA|DET|DETECTION|TOTAL|NOBKG|TEMPLATE|SKY"
+    r"WT|CON|CONF|M?COV|M?UNC|SIG|STD|EXP|NUM|AREA|DET|DETECTION|TOTAL|NOBKG|TEMPLATE|SKY"
 )
 _APPLIED = re.compile(r"[A-Z]+[^A-Z0-9](?=(SUB|SUBTRACTED|MATCH|MATCHED|CORRECTED)(?![A-Z]))")
 _WORD = re.compile(r"[A-Z0-9]+")
@@ -109,13 +109,16 @@ def pick_science(names: Sequence[str], science: str | None = None) -> list[int]:
 
 
 def science_choices(names: Sequence[str]) -> list[str]:
-    """For each of these rivals that a word can single out, the value of --science that does."""
-    split, choices = list(map(words, names)), []
+    """For each of these rivals, the value of --science that singles it out, or comes nearest."""
+    choices = []
     for name, own in zip(names, own_words(names), strict=True):
-        unique = [word for word in own if sum(word in each for each in split) == 1]
-        unique.sort(key=lambda word: word not in kind_words(own))
-        if unique and (spelled := re.search(f"(?<![a-z0-9]){unique[0]}(?![a-z0-9])", name, re.I)):
-            choices.append(spelled[0])
-        elif not own:
+        spelled = re.findall(r"[A-Za-z0-9]+", name)
+        phrases = [word for word in spelled if word.upper() in own]
+        phrases.sort(key=lambda word: word.upper() not in kind_words(own))
+        pairs = [f"{one}-{other}" for one, other in pairwise(spelled)]
+        unique = (p for p in (*phrases, *pairs) if sum(has_word(each, p) for each in names) == 1)
+        if not own:
             choices.append(PLAIN)
-    return [choice for choice in choices if choices.count(choice) == 1]
+        elif choice := next(chain(unique, phrases), None):
+            choices.append(choice)
+    return [] if choices.count(PLAIN) > 1 else list(dict.fromkeys(choices))

@@ -45,7 +45,8 @@ class Size:
         if pixel_scale is None:
             raise Unusable(
                 Status.WRONG_SCALE,
-                f"the image states no pixel scale to measure {self} by; give --pixel-scale",
+                f"the image states no pixel scale to measure {self} by; give --pixel-scale, "
+                "or --size in pixels",
             )
         side = max(1, round(self.value / pixel_scale))
         if side > MAX_PIXELS:

@@ -1,12 +1,21 @@
 """Sorting loose files into objects by their names."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from lensspark.files import File
-from lensspark.imaging.bands import band_in_name, band_key, group_by_band, is_band, wavelength_order
+from lensspark.imaging.bands import (
+    band_in_name,
+    band_key,
+    group_by_band,
+    is_band,
+    stem,
+    wavelength_order,
+)
 from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.science import (
+    PLAIN,
     auxiliary_words,
     is_science_word,
     named_paths,
@@ -20,10 +29,19 @@ def group_stamps(
 ) -> list[tuple[str, tuple[File, ...]]]:
     """Each object's name and its files, one a band, sorted. Weights and PSFs are left out."""
     science = _without_companions(with_word(list(files), request.science), request.science)
+    if request.science == PLAIN:
+        science = _plain_only(science)
     bands = request.bands
     if not bands or names_science(bands):
         bands = _bands_in_names(science) or bands
     return group_by_band(science, bands)
+
+
+def _plain_only(files: Sequence[File]) -> list[File]:
+    """Leave out each file whose name is another's with one more word."""
+    names = set(map(stem, files))
+    shorter = (re.fullmatch(r"(.+)[-_.][A-Za-z]+", stem(file)) for file in files)
+    return [f for f, name in zip(files, shorter, strict=True) if not (name and name[1] in names)]
 
 
 def names_science(bands: tuple[str, ...]) -> bool:
@@ -39,7 +57,7 @@ def _without_companions(files: Sequence[File], science: str | None) -> list[File
         return list(files)
     siblings: dict[tuple[str, ...], list[int]] = defaultdict(list)
     for place, (name, kind) in enumerate(zip(names, kinds, strict=True)):
-        own = (word for word in words(name) if word not in kind)
+        own = (word for word in words(name) if word not in kind and word != "MAP")
         shared = (word for word in own if not is_science_word(word) and not is_band(word))
         siblings[tuple(shared)].append(place)
     companions: set[str] = set()

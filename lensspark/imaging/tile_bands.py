@@ -11,9 +11,11 @@ from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.science import (
     auxiliary_words,
     has_word,
+    kind_words,
     named_paths,
     pick_science,
     science_choices,
+    words,
 )
 
 Rivals = dict[str | None, list[Layer]]
@@ -79,9 +81,20 @@ def _by_own_band(layers: Sequence[Layer]) -> Rivals:
         key = band and band_key(band)
         spellings.setdefault(key, band)
         by_key[key].append(layer)
-    if None in by_key:  # A layer that names no band could be any of them.
+    # A layer that names no band could be any of them.
+    if None in by_key or not _differ_only_in_band(by_key):
         return {None: list(layers)}
     return {spellings[key]: by_key[key] for key in sorted(by_key, key=wavelength_order)}
+
+
+def _differ_only_in_band(by_key: Rivals) -> bool:
+    """Bands that only names give must be the names' one difference: `w1-img-u` is not in u."""
+    kinds = [
+        {frozenset(kind_words(words(stem(e.plane.file))) - {*words(key or "")}) for e in layers}
+        for key, layers in by_key.items()
+        if not any(layer.band for layer in layers)
+    ]
+    return not kinds or bool(set.intersection(*kinds))
 
 
 def _names_only_extension(layer: Layer) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from lensspark.errors import InputError
 from lensspark.files import File
-from lensspark.imaging.bands import band_key, group_by_band
+from lensspark.imaging.bands import band_key, group_by_band, plain_band
 from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.science import is_auxiliary, named_paths, with_word
 
@@ -47,9 +47,11 @@ def _newest(
             parts = match.groupdict("")
             tile = parts["tile"], band_key(parts.get("band", ""))
             versions[tile][_natural_order(parts.get("version", ""))].append(file)
-    wanted = {band_key(band) for band in bands or ()}
-    if not wanted & {band for _, band in versions}:  # Their headers may spell the bands otherwise.
-        wanted = {band for _, band in versions}
+    named = {band for _, band in versions}
+    wanted = set[str]()
+    for asked in map(band_key, bands or ()):
+        wanted |= named & {asked} or {band for band in named if plain_band(band) == asked}
+    wanted = wanted or named  # Their headers may spell the bands otherwise.
     return [
         file
         for (_, band), by_version in versions.items()

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 
 from lensspark.imaging.bands import band_in_name, band_key
 from lensspark.imaging.layers import Layer
+from lensspark.imaging.science import kind_words, named_paths, own_words
 from lensspark.imaging.sky_grid import sample_pixels, shift_wcs, sky_grid
 
 _ALIGNMENT_PIXELS = 0.1
@@ -39,17 +40,23 @@ def group_by_grid(layers: Sequence[Layer]) -> list[Grid]:
     return merged
 
 
-def rescaled_copies(layers: Sequence[Layer]) -> list[list[int]]:
-    """The places of layers that show one field at different pixel scales."""
-    copies = set()
-    for layer, near in zip(layers, _concentric(layers), strict=True):
-        radius = layer.footprint.radius
-        alike = [
-            n for n in near if isclose(layers[n].footprint.radius, radius, rel_tol=_SAME_FIELD)
-        ]
-        if not all(isclose(layers[n].pixel_scale, layer.pixel_scale, rel_tol=0.01) for n in alike):
-            copies.add(tuple(sorted(alike)))
-    return sorted(map(list, copies))
+def copies_of_a_field(layers: Sequence[Layer]) -> list[list[int]]:
+    """The places of layers that show one field on different grids, and so are rivals."""
+    copies = {
+        tuple(sorted(n for n in near if layers[n] is layer or _is_copy(layer, layers[n])))
+        for layer, near in zip(layers, _concentric(layers), strict=True)
+    }
+    return sorted(list(places) for places in copies if len(places) > 1)
+
+
+def _is_copy(one: Layer, other: Layer) -> bool:
+    """Dithered exposures share their middle too, but keep one scale and differ in a number."""
+    own = own_words(named_paths([one.plane.file, other.plane.file]))
+    has_extra_word = not all(own) and any(map(kind_words, own))
+    return has_extra_word or (
+        isclose(one.footprint.radius, other.footprint.radius, rel_tol=_SAME_FIELD)
+        and not isclose(one.pixel_scale, other.pixel_scale, rel_tol=0.01)
+    )
 
 
 def _concentric(layers: Sequence[Layer]) -> Sequence[list[int]]:

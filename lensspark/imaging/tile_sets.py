@@ -17,7 +17,7 @@ from lensspark.imaging.planes import listing
 from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.science import is_science_word, kind_words, own_words, pick_science, words
 from lensspark.imaging.tile_bands import choose_layer, describe, rivals_by_band
-from lensspark.imaging.tile_grids import group_by_grid, rescaled_copies
+from lensspark.imaging.tile_grids import copies_of_a_field, group_by_grid
 from lensspark.imaging.tiles import Tile
 
 Mapper = Callable[[Callable[[File], Any], Sequence[File]], Any]
@@ -66,7 +66,7 @@ def find_tiles(files: Sequence[File], request: ImageRequest, mapper: Mapper = ma
     sound = [grid for grid in complete if not doubts.about(grid)]
     if not request.bands:
         _check_same_bands(sound)
-    for grid in _at_one_scale(sound, request):
+    for grid in _without_copies(sound, request):
         found.add(grid)
     found.skipped += filter(None, map(doubts.about, complete))
     found.skipped += _lacking_bands([grid for grid in grids if grid.missing], sound)
@@ -146,11 +146,11 @@ def _serial(file: File) -> object:
     return file.path.removesuffix(file.name), band_in_name(file), *sorted({*own} - kind_words(own))
 
 
-def _at_one_scale(grids: Sequence[_Grid], request: ImageRequest) -> list[_Grid]:
+def _without_copies(grids: Sequence[_Grid], request: ImageRequest) -> list[_Grid]:
     """A coarse map of the background, or a second drizzling, is a rival too."""
     firsts = [next(iter(grid.chosen.values())) for grid in grids]
     losers: set[int] = set()
-    for places in rescaled_copies(firsts):
+    for places in copies_of_a_field(firsts):
         winner = choose_layer([firsts[place] for place in places], request)
         losers.update(place for place in places if firsts[place] is not winner)
     return [grid for place, grid in enumerate(grids) if place not in losers]
@@ -197,7 +197,9 @@ def _lacking_bands(lacking: Sequence[_Grid], whole: Sequence[_Grid]) -> Iterator
                 "resample one of them, or choose bands of one grid with --bands"
             )
         else:
-            offered = listing(layer.band or layer.asked or "" for layer in grid.layers)
+            offered = listing(
+                layer.band or band_in_name(layer.plane.file) or "" for layer in grid.layers
+            )
             yield (
                 f"{first.name} has no band {', '.join(grid.missing)}, nor has any file on its "
                 f"pixel grid; add it, or choose --bands from {offered}"

@@ -109,6 +109,26 @@ def test_one_field_at_two_scales_is_not_mixed():
     assert [values(science=word) for word in advice(values, "science")] == [[[1]], [[2]]]
 
 
+def test_a_rival_with_wider_edges_is_still_a_rival():
+    write("NX01.fits", 1)
+    fits.writeto("NX01_tiefe.fits", np.full((70, 90), 2, "f4"), sky_header(shape=(70, 90)))
+    assert [values(science=word) for word in advice(values, "science")] == [[[1]], [[2]]]
+
+
+@pytest.mark.parametrize("read", [values, stamp_values])
+@pytest.mark.parametrize("name", ["t_g", "HIGH-Z_g"])
+def test_a_file_named_for_one_band_is_not_taken_for_another(read, name):
+    write(f"{name}.fits", 1)
+    with pytest.raises(InputError, match=r"no band z.*--bands from g"):
+        read(bands="z")
+
+
+def test_a_letter_that_marks_a_product_is_no_band():
+    for value, name in enumerate(["w1-img-m", "w1-img-u", "w1-n-m"]):
+        write(f"unwise-1497p015-{name}.fits", value)
+    assert [values(science=word) for word in advice(values, "science")] == [[[0]], [[1]], [[2]]]
+
+
 def test_bands_that_we_do_not_know_are_offered_as_such():
     write("t_blue.fits", 1)
     write("t_red.fits", 2)
@@ -201,6 +221,8 @@ def test_a_band_may_be_spelled_as_in_the_name_unless_the_header_denies_it(read):
         (["J1", "J1_wht", "J1_psf", "J2", "J3_wht"], ["J1", "J2"]),
         (["J1_sci", "J1_rms", "psf/J1"], ["J1_sci"]),
         (["J1_g", "J1_r", "J1_mask", "J1_g_var"], ["J1"]),
+        (["J1/data", "J1/noise_map", "J1/psf"], ["data"]),
+        (["Band1/a_R-1", "Band2/a_I-1"], ["a-1"]),
         (["noise_1", "model_2", "lens_1"], ["lens_1", "model_2", "noise_1"]),
         (["c_g", "c_h", "c_f"], ["c_f", "c_g", "c_h"]),
     ],

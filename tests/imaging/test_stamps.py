@@ -98,10 +98,14 @@ def test_a_stated_band_must_be_the_one_asked(tmp_path):
      ({"BUNIT": "10.0*nanoJansky", "PHOTFLAM": 1e-19}, (28.9,)), ({"BUNIT": "UJY/pixel"}, (23.9,)),
      ({"MAGZPT": 24.0, "EXP_TIME": 10}, None), ({"PHOTZP": 30, "PHOTSYS": "VEGA"}, None),
      ({"MAGZP": 20, "BAND": "K"}, None), ({"BUNIT": "nanomaggy", "FILTER": "W1"}, None),
-     ({"HIERARCH FPA.ZP": 25, "EXPTIME": 100}, (30,)), ({"BUNIT": "MJy/sr"}, None)],
+     ({"HIERARCH FPA.ZP": 25, "EXPTIME": 100}, (30,)), ({"BUNIT": "MJy/sr"}, None),
+     ({"ZP": -99}, None), ({"MAGZERO": "30.0"}, (30,)), ({"BUNIT": "Jy per thing"}, None),
+     ({"MAGZP": (24, "Vega zero point")}, None)],
 )  # fmt: skip
 def test_zero_points(tmp_path, cards, zero_point):
-    file = write_image(tmp_path / "a.fits", noise(), fits.Header(cards))
+    header = fits.Header()
+    header.update(cards)
+    file = write_image(tmp_path / "a.fits", noise(), header)
     assert read_stamp([file], ImageRequest(), None).layout.zero_point == zero_point
 
 
@@ -118,7 +122,7 @@ def test_space_telescopes_zero_points_are_astropys(tmp_path):
     assert zero_point("drz.fits", BUNIT="ELECTRONS/S", **hst) == for_a_second
     assert zero_point("flt.fits", BUNIT="ELECTRONS", **hst) == for_a_second + 5
     a_pixel = (u.MJy / u.sr * (0.03 * u.arcsec) ** 2).to(u.Jy).to_value(u.ABmag)
-    assert zero_point("i2d.fits", BUNIT="MJy/sr") == a_pixel
+    assert zero_point("i2d.fits", BUNIT="MJY/SR") == a_pixel
 
 
 def test_size_crops_centrally(tmp_path):

@@ -5,6 +5,7 @@ from skimage.feature import hog
 from sklearn.linear_model import LogisticRegression
 
 import lensspark as ls
+from lensspark.imaging.missing.filling import fill_holes
 from lensspark.imaging.stretch import Stretch
 from lensspark.spark.tables import open_table
 from tests.toys import append, read, rows_of, stamps
@@ -26,6 +27,7 @@ def test_mllib_finds_scikit_learns_coefficients(tmp_path, class_weight, rotation
 
     model = ls.train(*tables, out=tmp_path / "model", set=settings)
 
+    pixels[1:2] = fill_holes(pixels[1:2], np.isnan(pixels[1:2]))
     images = Stretch().apply(pixels[kept])[:, 0]
     features = [hog(np.rot90(x, k), 9, (8, 8), (2, 2)) for x in images for k in range(rotations)]
     weights = "balanced" if class_weight == "balanced" else None
