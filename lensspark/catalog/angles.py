@@ -25,8 +25,8 @@ DEGREES_PER = {
     **dict.fromkeys(["arcsec", "arcsecond", "arcseconds", "''"], 1 / 3600),
     "mas": 1 / 3_600_000,
 }
-# A negative right ascension is not wrapped: -99 is more often a mark for a missing one.
-_LIMITS = {"ra": (0, 360), "dec": (-90, 90)}
+_LIMITS = {"ra": (-180, 360), "dec": (-90, 90)}
+_MARKS_OF_MISSING = [kind(mark) for mark in (-99, -99.9, -99.99) for kind in (float, np.float32)]
 _SEXAGESIMAL = r"^[+-]?\d+(\s*[:hd°]|\s+\d)"
 
 
@@ -81,7 +81,11 @@ def _on_the_sky(angles: pa.Array, axis: str, written: pa.Array) -> pa.Array:
     low, high = _LIMITS[axis]
     outside = pc.or_(pc.less(angles, low), pc.greater(angles, high))
     refuse(written, outside, f"is not between {low} and {high} degrees; correct it or blank it")
-    return angles
+    if axis == "dec" or not (is_negative := pc.less(angles, 0)).true_count:
+        return angles
+    is_mark = pc.is_in(angles, pa.array(np.array(_MARKS_OF_MISSING)))
+    refuse(written, is_mark, "is not read, as it marks a missing RA; blank it, or add 360 to it")
+    return pc.if_else(is_negative, pc.add(angles, 360), angles)
 
 
 def _parse(text: str, is_in_hours: bool) -> float:

@@ -1,5 +1,6 @@
 """A catalogue: files that any worker can read, a part at a time, in the standard columns."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
@@ -8,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from lensspark.batches import resized
+from lensspark.catalog.clashes import Origin, disagreements, namesakes
 from lensspark.catalog.columns import file_roles, other_columns, read_roles, role_fields
 from lensspark.catalog.cuts import Mask, Sieve
 from lensspark.catalog.formats.opening import naming, open_table, suffixes_for
@@ -74,11 +76,13 @@ class Catalog:
         roles: The column that plays each role, in the first file that has one.
         schema: The standard columns, then the other columns of all files.
         parts: What `read` takes. Together they hold each row once.
+        unreadable: Why a column cannot be merged from its files, by its lower-case name.
     """
 
     roles: Roles
     schema: pa.Schema
     parts: list[Part]
+    unreadable: dict[str, str]
 
     @classmethod
     def open(
@@ -96,6 +100,7 @@ class Catalog:
         wanted = None if only is None else {legal_name(name).lower() for name in only}
         all_roles: dict[str, str] = {}
         fields: dict[str, pa.Field] = {}
+        origins = defaultdict(list)
         parts = []
         for file, (schema, pieces), roles in _open_tables(sources, given):
             roles = {role: name for role, name in roles.items() if role in (only_roles or roles)}
@@ -108,10 +113,14 @@ class Catalog:
                     places[name.lower()] = [place]
                     field = pa.field(name, schema.field(place).type)
                     fields[name.lower()] = _merge(fields.get(name.lower(), field), field, file)
+                    unit = (schema.field(place).metadata or {}).get(b"unit", b"").decode()
+                    origins[name.lower()].append(Origin(file.path, names[place], name, unit))
             parts += [Part(piece, roles, places) for piece in pieces]
             all_roles = roles | all_roles
         kept = [field.with_type(storable_type(field.type)) for field in fields.values()]
-        return cls(all_roles, pa.schema(role_fields(all_roles) + kept), parts)
+        standard = pa.schema(role_fields(all_roles) + kept)
+        remarks = namesakes(origins, standard.names)
+        return cls(all_roles, standard.with_metadata(remarks), parts, dict(disagreements(origins)))
 
     def read(
         self, part: Part, schema: pa.Schema | None = None, sieve: Sieve | None = None
@@ -121,6 +130,9 @@ class Catalog:
         `schema` is some of the catalogue's columns, and by default all. No others are read.
         """
         schema = self.schema if schema is None else schema
+        for name in map(str.lower, [*schema.names, *(sieve.columns if sieve else ())]):
+            if name in self.unreadable:
+                raise InputError(self.unreadable[name])
         columns = part.columns_for(schema)
         with naming(part.piece.file):
             if sieve is None:

@@ -77,7 +77,7 @@ def labels(column: pa.Array) -> pa.Array:
 def numbers(column: pa.Array) -> pa.Array:
     """Float64, with null for NaN."""
     if pa.types.is_string(column.type):
-        text = with_decimal_points(trimmed(column))
+        text = with_e_exponents(with_decimal_points(trimmed(column)))
         wrong = pc.invert(pc.match_substring_regex(text, NUMBER))
         refuse(column, wrong, "is not a number; correct it or leave it blank")
         column = text
@@ -88,6 +88,11 @@ def numbers(column: pa.Array) -> pa.Array:
 def with_decimal_points(text: pa.Array) -> pa.Array:
     """Numbers with a point for a decimal comma, and a hyphen for a typeset minus."""
     return pc.replace_substring(pc.replace_substring(text, ",", "."), "−", "-")
+
+
+def with_e_exponents(text: pa.Array) -> pa.Array:
+    """With Fortran's 1.5D+03 as 1.5E+03. Without a point, as in 12D4, it is more often a name."""
+    return pc.replace_substring_regex(text, r"^([+-]?\d*\.\d*)[dD]([+-]?\d+)$", r"\1E\2")
 
 
 def refuse(column: pa.Array, wrong: pa.Array, reason: str) -> None:

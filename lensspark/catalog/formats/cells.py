@@ -6,7 +6,7 @@ from contextlib import suppress
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from lensspark.catalog.values import NUMBER, numbers, trimmed
+from lensspark.catalog.values import NUMBER, numbers, trimmed, with_e_exponents
 from lensspark.errors import InputError
 
 # Apostrophes already there count too, so that removing one always gives back the original.
@@ -58,7 +58,10 @@ def field_of(name: str, sample: pa.Array, mark: str) -> pa.Field:
     plain = NUMBER.replace(r"\.", f"[{mark}]").replace("^[+-]", "^[+−-]")
     if not len(cells) or _all_match(cells, plain):
         return pa.field(name, _type_of(cells), metadata={"decimal": mark})
-    if _all_match(cells, f"{plain}|{_GROUPED[mark]}"):
+    if _all_match(cells, plain.replace("[eE]", "[eEdD]")):
+        if mark == "." and _all_match(with_e_exponents(cells), plain):
+            return pa.field(name, pa.float64())
+    elif _all_match(cells, f"{plain}|{_GROUPED[mark]}"):
         doubtful = cells.filter(pc.match_substring_regex(cells, _GROUPED[mark]))[0].as_py()
         return pa.field(name, pa.string(), metadata={"doubtful": doubtful})
     if mark == ",":
@@ -108,7 +111,7 @@ def _cast(text: pa.Array, kind: pa.DataType, mark: str) -> pa.Array:
         text = pc.replace_substring(pc.replace_substring(text, ".", "·"), ",", ".")
     with suppress(pa.ArrowInvalid):
         return pc.cast(text, kind)
-    return pc.cast(pc.utf8_ltrim(pc.replace_substring(text, "−", "-"), "+"), kind)
+    return pc.cast(with_e_exponents(pc.utf8_ltrim(pc.replace_substring(text, "−", "-"), "+")), kind)
 
 
 def _all_match(text: pa.Array, pattern: str) -> bool:

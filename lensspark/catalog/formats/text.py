@@ -20,6 +20,7 @@ from lensspark.files import File
 
 # The cells of a batch take several times as much memory in Python as in Arrow.
 _STEPS_IN_A_BATCH = 8
+_PSQL_FOOTER = re.compile(r"\(\d+ rows?\)")
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,9 @@ def read_header(file: File, count_known: Callable[[list[str]], int]) -> tuple[pa
     """The columns, as text with their units, and the layout of the rows below them."""
     head = read_head(file)
     names, layout = find_header(file, head, count_known)
-    if layout.delimiter == " ":
+    if _has_row_names(head, len(names), layout):
+        names = ["row_names", *names]
+    elif layout.delimiter == " ":
         names, layout = align(file, head, names, layout, count_known)
     below, further = [*head[layout.skip :][:2], "", ""][:2]
     units = layout.heading(below)
@@ -105,11 +108,24 @@ def with_types(rows: TextRows, given: Given, delimiter: str = "") -> Table:
     return schema, [replace(rows, schema=schema)]
 
 
+def _has_row_names(head: Sequence[str], width: int, layout: Layout) -> bool:
+    """Whether R's write.table wrote it: each row starts with a quoted cell that has no heading."""
+    header, *rows = filter(None, head[layout.skip - 1 :])
+    if not rows or header.count('"') != 2 * width:
+        return False
+    return all(
+        row.startswith('"') and len(found := layout.heading(row)) == width + 1 and found[-1]
+        for row in rows
+    )
+
+
 def _whole_rows(file: File, layout: Layout, width: int) -> Iterator[list[str]]:
     for line, row in layout.records(file):
         if row[0][:1] == "#" and layout.is_comment(row, width):
             continue
         if len(row) != width:
+            if _PSQL_FOOTER.fullmatch(" ".join(row)):
+                continue
             raise InputError(f"{file.path}, line {line}: {layout.describe_ragged(row, width)}")
         yield row
 

@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 
 import pyarrow as pa
 
+from lensspark.catalog.clashes import refuse_namesakes
 from lensspark.catalog.roles import Roles
 from lensspark.catalog.storable import legal_name
 from lensspark.errors import InputError
@@ -22,10 +23,10 @@ _ALWAYS_KEPT = {*CUTOUTS.names, "host_id", "source_id"}
 
 def narrow_catalog(catalog: Stream, roles: Roles, options: IngestOptions) -> tuple[Stream, Roles]:
     """`catalog` without the columns that are neither to be stored nor named in a condition."""
+    conditions = [*as_conditions(options.cuts), *as_conditions(options.where)]
+    refuse_namesakes(catalog.schema, conditions, options.keep_cols or ())
     unkept = _unkept(catalog.schema, roles, options)
-    unread = _unneeded(unkept) - columns_named(
-        catalog.schema, *as_conditions(options.cuts), options.where
-    )
+    unread = _unneeded(unkept) - columns_named(catalog.schema, *conditions)
     return (catalog.scan(set(catalog.schema.names) - unread) if unread else catalog), roles
 
 
