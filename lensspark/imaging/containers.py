@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import IO, Any, Self
@@ -12,6 +12,7 @@ import numpy as np
 from lensspark.errors import InputError
 from lensspark.files import File
 from lensspark.files.archives import refuse_bomb
+from lensspark.imaging.attributes import Attributes, stated_words
 from lensspark.imaging.cutouts import Pixels
 from lensspark.imaging.fits import FitsImage
 from lensspark.imaging.hdus import open_fits_bytes, whole_hdus
@@ -20,6 +21,7 @@ from lensspark.imaging.pictures import read_npy_header
 
 _READ_AHEAD = 2**16  # Headers are small and scattered, and slices are asked for whole.
 _PASS_BYTES = 16 << 20
+_UNIT_NAMES = ("unit", "units")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Array:
         chunk_rows: Reads that start at multiples of this unpack nothing twice.
         unit: As the file spells it.
         image: For a FITS image, what its header states.
+        attributes: Reads those of an HDF5 dataset, and of its groups and its file.
     """
 
     shape: tuple[int, ...]
@@ -39,6 +42,7 @@ class Array:
     chunk_rows: int = 1
     unit: str = ""
     image: FitsImage | None = None
+    attributes: Callable[[], Attributes] = list
 
     @property
     def row_bytes(self) -> int:
@@ -80,7 +84,8 @@ def _columns(name: str, array: Array) -> Iterator[tuple[str, Array]]:
     for field in array.dtype.names or ():
         kind = array.dtype[field]
         read = partial(_read_field, array, field)
-        yield f"{name}/{field}".lstrip("/"), Array(array.shape + kind.shape, kind.base, read)
+        column = Array(array.shape + kind.shape, kind.base, read, attributes=array.attributes)
+        yield f"{name}/{field}".lstrip("/"), column
 
 
 def _read_field(records: Array, field: str, start: int, stop: int) -> Pixels:
@@ -92,6 +97,20 @@ def _hdf5_arrays(file: File, closing: ExitStack) -> dict[str, Array]:
 
     def read(dataset: Any, start: int, stop: int) -> Pixels:
         return np.asarray(dataset[start:stop] if dataset.shape else dataset[()])
+
+    @cache
+    def attributes(name: str) -> Attributes:
+        own = {}
+        for key in (stored := root[name or "/"].attrs):
+            with suppress(OSError, TypeError):  # a type that NumPy lacks
+                own[key.lower()] = stored[key]
+        return [own, *(attributes(name.rpartition("/")[0]) if name else ())]
+
+    def unit(name: str) -> str:
+        """A group's own `unit` is more likely that of its pixels, so there it must be `ra_unit`."""
+        named = [f"{name.rpartition('/')[2].lower()}_{word}" for word in _UNIT_NAMES]
+        stated = attributes(name)
+        return " ".join(stated_words(stated[:1], _UNIT_NAMES) or stated_words(stated, named))
 
     def visit(name: str, node: Any) -> None:
         if not isinstance(node, h5py.Dataset) or node.shape is None:
@@ -107,14 +126,20 @@ def _hdf5_arrays(file: File, closing: ExitStack) -> dict[str, Array]:
             )
         if node.ndim > 2:
             refuse_bomb(file.path, file.size, node.nbytes, ratio=800)  # It may be a mask.
-        unit = next((node.attrs[key] for key in ("unit", "units") if key in node.attrs), "")
-        unit = unit.decode() if isinstance(unit, bytes) else str(unit)
         chunk_rows = node.chunks[0] if node.chunks and node.filter_ids else 1
-        arrays[name] = Array(node.shape, node.dtype, partial(read, node), chunk_rows, unit)
+        arrays[name] = Array(
+            node.shape,
+            node.dtype,
+            partial(read, node),
+            chunk_rows,
+            unit(name) if node.ndim < 3 else "",
+            attributes=partial(attributes, name),
+        )
 
     arrays: dict[str, Array] = {}
     stream = closing.enter_context(file.open(_READ_AHEAD))
-    closing.enter_context(h5py.File(stream, "r")).visititems(visit)
+    root = closing.enter_context(h5py.File(stream, "r"))
+    root.visititems(visit)
     return arrays
 
 

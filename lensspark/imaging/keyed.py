@@ -1,11 +1,12 @@
 """Files that keep each object under its own key, as `J0123` or `J0123/image`."""
 
-from collections import defaultdict
+from collections import ChainMap, defaultdict
 from collections.abc import Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
+from lensspark.imaging.attributes import Attributes
 from lensspark.imaging.containers import Array
 from lensspark.imaging.cutouts import Pixels
 from lensspark.imaging.pictures import MAX_BANDS
@@ -30,7 +31,12 @@ def stack_keyed(arrays: dict[str, Array]) -> dict[str, Array]:
         columns["images"] = [arrays[name] for name in keys]
     ids = np.array([leaf(key) for key in keys] if len(set(map(leaf, keys))) == len(keys) else keys)
     stacked = {
-        name: Array((len(keys), *parts[0].shape), parts[0].dtype, partial(_read, parts))
+        name: Array(
+            (len(keys), *parts[0].shape),
+            parts[0].dtype,
+            partial(_read, parts),
+            attributes=cache(partial(_shared, parts)),
+        )
         for name, parts in columns.items()
         if len(parts) == len(keys) > MAX_BANDS and len({part.shape for part in parts}) == 1
     }
@@ -38,6 +44,14 @@ def stack_keyed(arrays: dict[str, Array]) -> dict[str, Array]:
     if not found or any(judge_shape(stacked[n].shape[1:], None) == Holds.OBJECTS for n in found):
         return arrays
     return {"id": Array(ids.shape, ids.dtype, lambda start, stop: ids[start:stop])} | stacked
+
+
+def _shared(parts: Sequence[Array]) -> Attributes:
+    """The attributes on which all of `parts` agree."""
+    first, *others = (ChainMap(*map(dict, part.attributes())) for part in parts)
+    return [
+        {k: v for k, v in first.items() if all(np.array_equal(v, o.get(k, ())) for o in others)}
+    ]
 
 
 def _read(parts: Sequence[Array], start: int, stop: int) -> Pixels:

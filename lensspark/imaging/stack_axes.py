@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 
 from lensspark.errors import InputError
+from lensspark.imaging.attributes import stated_bands
 from lensspark.imaging.bands import COMMON_BANDS, band_key
 from lensspark.imaging.containers import Array
 from lensspark.imaging.pictures import MAX_BANDS
@@ -110,6 +111,6 @@ def judge_array(
     lengths = {array.shape[:1] for key, array in arrays.items() if _OF_AN_OBJECT.fullmatch(key)}
     if shape[:1] in lengths:
         return Holds.OBJECTS
-    if lengths & {(), (1,)} or shape[0] == 1:
+    if lengths & {(), (1,)} or shape[0] == 1 or stated_bands(arrays[name].attributes(), shape[0]):
         return Holds.ONE_OBJECT
     return Holds.OBJECTS if _PLURAL_NAME.fullmatch(leaf(name)) else holds

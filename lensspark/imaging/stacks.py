@@ -13,6 +13,13 @@ import pyarrow as pa
 from lensspark.errors import InputError, Unusable
 from lensspark.files import File
 from lensspark.imaging.arrow import Rows
+from lensspark.imaging.attributes import (
+    BAND_NAMES,
+    SCALE_NAMES,
+    ZERO_POINT_NAMES,
+    stated_bands,
+    stated_numbers,
+)
 from lensspark.imaging.bands import stem
 from lensspark.imaging.containers import Array, open_arrays
 from lensspark.imaging.cutouts import Cutouts, Layout, Pixels
@@ -33,8 +40,6 @@ from lensspark.imaging.stamps import MAX_STAMP_BYTES
 
 SLICE_BYTES = 16 << 20
 COLUMN_ROWS = 1 << 16
-_SCALE_NAMES = ("image_scale", "pixel_scale", "pixscale", "pxscale")
-_BAND_NAMES = ("image_band", "bands", "band", "filters")
 
 Read = Iterator[tuple[Rows, Cutouts | Unusable]]
 
@@ -188,7 +193,11 @@ class ArrayStack:
                     return np.broadcast_to(arrays[name].whole(), (len(rows), depth))
             return None
 
-        names, scales = stated(_BAND_NAMES, "SUO"), stated(_SCALE_NAMES, "f")
+        names, scales = stated(BAND_NAMES, "SUO"), stated(SCALE_NAMES, "f")
+        if all(self.images.values()):
+            names = None  # Each array is named for its band, whatever order a list has them in.
+        if scales is None and (sizes := self._attribute(arrays, SCALE_NAMES, depth)):
+            scales = np.broadcast_to(sizes, (len(rows), depth))
         layout = self._layout(arrays, pixels)
         for start in range(0, len(rows), batch_rows):
             some = slice(start, start + batch_rows)
@@ -200,16 +209,26 @@ class ArrayStack:
         bands = tuple(filter(None, self.images.values()))
         headers = [image for name in self.images if (image := arrays[name].image)]
         zero_points = [image.zero_point for image in headers if image.zero_point is not None]
-        depth = pixels.shape[1]
+        depth, first = pixels.shape[1], arrays[next(iter(self.images))]
+        if len(zero_points) != len(self.images):
+            zero_points = self._attribute(arrays, ZERO_POINT_NAMES, depth)
         return Layout(
             (depth, *pixels.shape[2:]),
             pixels.dtype.name,
-            bands if len(bands) == depth else None,
+            bands if len(bands) == depth else stated_bands(first.attributes(), depth),
             headers[0].pixel_scale if headers else None,
-            tuple(np.resize(zero_points, depth).tolist())
-            if len(zero_points) == len(self.images)
-            else None,
+            tuple(np.resize(zero_points, depth).tolist()) if zero_points else None,
         )
+
+    def _attribute(
+        self, arrays: dict[str, Array], names: tuple[str, ...], depth: int
+    ) -> list[float]:
+        """A number for each band, or none."""
+        each = depth // len(self.images)
+        found = [
+            n for key in self.images for n in stated_numbers(arrays[key].attributes(), names, each)
+        ]
+        return found if len(found) == depth else []
 
     def _by_object(self, arrays: dict[str, Array]) -> dict[str, Array]:
         """The arrays, with a first axis that counts objects."""
