@@ -6,13 +6,23 @@ from operator import attrgetter
 
 from lensspark.errors import InputError
 from lensspark.files import File, list_archive, list_source, refuse_windows_path
-from lensspark.imaging.bands import FITS_SUFFIXES, SUFFIXES
+from lensspark.imaging.bands import FITS_SUFFIXES, SUFFIXES, stem
+from lensspark.imaging.classes import label_of_class
 from lensspark.imaging.containers import open_arrays
 from lensspark.imaging.glance import glance
-from lensspark.imaging.kinds import CONTAINER_SUFFIXES, PARQUET_SUFFIXES, check_is_fits, unread_kind
+from lensspark.imaging.kinds import (
+    CONTAINER_SUFFIXES,
+    PARQUET_SUFFIXES,
+    PICTURE_SUFFIXES,
+    check_is_fits,
+    unread_kind,
+)
 from lensspark.imaging.parquet_stacks import ParquetStack
 from lensspark.imaging.reading import reading
+from lensspark.imaging.request import ImageRequest
+from lensspark.imaging.science import without_science_word
 from lensspark.imaging.stack_axes import image_arrays
+from lensspark.imaging.stamp_files import group_stamps
 
 _READ = (*SUFFIXES, *CONTAINER_SUFFIXES, *PARQUET_SUFFIXES)
 FEW_PREVIEWS = 8
@@ -56,12 +66,31 @@ def _choose(files: list[File]) -> tuple[list[File], list[File]]:
         passed = [
             kind[0] for kind, n in zip(kinds, counts, strict=True) if n and kind is not chosen
         ]
+    if chosen is loose and (previews := _previews(loose, science)):
+        return [file for file in loose if file not in previews], [*passed, min(previews)]
     if chosen is not archives:
         return chosen, passed
     if not (members := [file for archive in archives for file in list_archive(archive, _READ)]):
         raise unread_kind(list_archive(archives[0], ("",)) or archives)
     chosen, passed_within = _choose(members)
     return chosen, passed + passed_within
+
+
+def _previews(loose: list[File], science: list[File]) -> set[File]:
+    """The pictures that are named after an object in `science`, and are not of another class."""
+    if not science or not (pictures := with_suffix(loose, PICTURE_SUFFIXES)):
+        return set()
+
+    def kind(file: File) -> int | None:
+        return label_of_class(file.path.rsplit("/", 2)[-2])
+
+    named = {
+        (form, kind(file))
+        for name, group in group_stamps(science, ImageRequest())
+        for file in group
+        for form in (name, without_science_word(name), stem(file), file.name)
+    }
+    return {file for file in pictures if (stem(file), kind(file)) in named}
 
 
 def _count_images(files: list[File]) -> int:
