@@ -57,7 +57,7 @@ def distinct_names(
         for row, name in enumerate(form):
             if (key := name + ends[row]) not in stored:
                 continue
-            # A score table does not say which file a row came from.
+            # Scores that were made from a cutout table have no file.
             file, parts = stored[key], max(depth, form_depth, 1)
             if (copies[name] == 1 and (not file or depth == 0)) or (
                 file and _folders(file)[-parts:] == folders[row][-parts:]

@@ -60,12 +60,9 @@ def update_from_plan(
     with find_pending(planned, output, SCORES if settings else schema, rule) as pending:
         # If no sampled image could be read, the options may be wrong for all of them.
         output.is_vouched &= bool(plan.layouts)
-        if (
-            output.stored
-            and not settings
-            and pending.count(lambda k: k.action in (Action.ADD, Action.REPLACE))
-        ):
-            _refuse_mixed_shapes(plan, output.stored, pending)
+        if output.stored and pending.count(lambda k: k.action in (Action.ADD, Action.REPLACE)):
+            if not settings:
+                _refuse_mixed_shapes(plan, output.stored, pending)
             _refuse_namesakes(pending, out)
         flagged = schema.append(STORED)
         output.write(
