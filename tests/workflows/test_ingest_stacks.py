@@ -3,6 +3,7 @@ import shutil
 import fsspec
 import numpy as np
 import pytest
+from astropy.io import fits
 
 import lensspark as ls
 from lensspark.workflows.ingest import run_ingest
@@ -51,12 +52,43 @@ def test_a_catalogue_labels_a_stack_row_for_row_only_where_that_is_safe(tmp_path
 
     with pytest.raises(ls.InputError, match="13 rows for 14 images"):
         score(range(13))
-    with pytest.raises(ls.InputError, match="sort it"):
+    with pytest.raises(ls.InputError, match=r"--id-col \(id\)"):
         score(reversed(range(14)))
     score(range(14))
     table = read(tmp_path / "scores").set_index("id").loc[[f"a_{n}" for n in range(14)]]
     assert table.label.tolist() == [0, 1] * 7
     np.testing.assert_allclose(table.score, model.predict(pixels), rtol=1e-5)
+
+
+def test_a_sorted_catalogue_is_joined_by_its_index_and_a_second_batch_replaces_no_scores(
+    tmp_path, model
+):
+    for number in (1, 2):
+        (tmp_path / f"b{number}").mkdir()
+        np.save(tmp_path / f"b{number}/images.npy", stamps(14, seed=number))
+    rows = [f"{number % 14},{int(number == 14)}" for number in range(1, 15)]
+    (tmp_path / "sorted.csv").write_text("\n".join([",label", *rows]))
+    given = {"model": model, "out": tmp_path / "scores"}
+
+    run_score(tmp_path / "b1", catalog=tmp_path / "sorted.csv", **given)
+    with pytest.raises(ls.InputError, match="14 stamps would replace others"):
+        run_score(tmp_path / "b2", **given)
+    run_score([tmp_path / "b1", tmp_path / "b2"], **given)
+
+    table = read(tmp_path / "scores").set_index("id")
+    assert set(table.index) == {f"{at}images_{n}" for at in ("", "b2/") for n in range(14)}
+    assert table.label.dropna().to_dict() == {f"images_{n}": n == 0 for n in range(14)}
+
+
+def test_stamps_are_brought_to_the_usual_bands(tmp_path):
+    (folder := tmp_path / "stamps").mkdir()
+    for name, bands in {"a": "gri", "b": "gri", "c": "irg", "d": "grz"}.items():
+        cards = fits.Header({f"BAND{plane}": band for plane, band in enumerate(bands)})
+        fits.writeto(folder / f"{name}.fits", CUBES[0], cards)
+    run_ingest(folder, out=tmp_path / "out")
+    table = read(tmp_path / "out")
+    assert table.status.tolist() == ["ok", "ok", "ok", "missing_band"]
+    np.testing.assert_array_equal(pixels_of(table.image[2]), CUBES[0, ::-1])
 
 
 def test_hugging_face_shards_are_named_by_file_and_row(tmp_path):

@@ -80,11 +80,15 @@ def make_plan(
         return keep_columns(
             _detect(files, catalog, options.for_tiles(), piece_bytes), None, options
         )
-    opened = None
-    if catalog is not None:
-        opened = narrow_catalog(*open_catalog(catalog, options.columns), options)
+    opened = None if catalog is None else open_catalog(catalog, options.columns)
+    sample = [] if options.match == "position" else glance_at_some(with_suffix(files, SUFFIXES))
+    if are_stacks(files, sample, options):
+        # With the whole catalogue, since a column that is not kept may number the images.
+        plan = plan_stacks(*open_stacks(files, options), opened, options, piece_bytes)
+        return keep_columns(plan, opened, options)
+    opened = opened and narrow_catalog(*opened, options)
     if files:
-        plan = _plan_files(files, opened, options, piece_bytes)
+        plan = _plan_files(files, sample, opened, options, piece_bytes)
     else:
         plan = plan_arrays(open_table(as_list(sources)[0]), opened, options)
     return keep_columns(plan, opened, options)
@@ -92,13 +96,11 @@ def make_plan(
 
 def _plan_files(
     files: list[File],
+    sample: list[Glance],
     catalog: tuple[Stream, Roles] | None,
     options: IngestOptions,
     piece_bytes: int | None,
 ) -> Plan:
-    sample = [] if options.match == "position" else glance_at_some(with_suffix(files, SUFFIXES))
-    if are_stacks(files, sample, options):
-        return plan_stacks(*open_stacks(files, options), catalog, options, piece_bytes)
     if catalog:
         return _match(files, *catalog, options, piece_bytes)
     if options.columns:

@@ -16,7 +16,9 @@ from lensspark.errors import InputError, Unusable
 from lensspark.imaging.arrow import Rows
 from lensspark.imaging.cutouts import Cutouts, Layout
 from lensspark.imaging.stacks import Read, Stack
+from lensspark.imaging.usual_bands import in_usual_bands, usual_bands
 from lensspark.spark.ingestion.arrays import conform, join_catalog
+from lensspark.spark.ingestion.keeping import narrow_catalog
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import (
     Plan,
@@ -26,6 +28,7 @@ from lensspark.spark.ingestion.plan import (
     stated_columns,
 )
 from lensspark.spark.ingestion.stack_objects import StackObjects, list_objects
+from lensspark.spark.ingestion.stack_order import image_rows
 from lensspark.spark.session import count_cores
 from lensspark.spark.stream import Stream
 from lensspark.storage.rows import cutout_rows, pixelless_rows, usual_shape
@@ -42,8 +45,7 @@ def plan_stacks(
     piece_bytes: int | None,
 ) -> Plan:
     """A row for each object in `stacks`, with the catalogue's columns joined."""
-    in_catalog = catalog[1] if catalog else {}
-    given = {role: name for role, name in options.columns.items() if role not in in_catalog}
+    given = {} if catalog else options.columns
     listed = list_objects(stacks, given, options, piece_bytes)
     layouts = _sample_layouts(stacks, options)
     schema, stated = cutout_schema(listed.schema), stated_columns(listed.schema, listed.roles)
@@ -52,7 +54,8 @@ def plan_stacks(
     if catalog:
         rows, roles = catalog
         if rows.scan(["id"]).frame().join(objects, "id", "semi").isEmpty():
-            rows = _row_for_row(stacks, listed, rows, roles)
+            rows = _row_for_row(stacks, listed, rows, roles, options)
+        rows, roles = narrow_catalog(rows, roles, options)
         objects, schema = join_catalog(objects, schema, rows, roles)
         stated = stated_columns(rows.schema, roles)
     objects, rejected = select_where(objects, options.where)
@@ -62,7 +65,9 @@ def plan_stacks(
 
     def read(rows: DataFrame, schema: pa.Schema) -> Stream:
         runs = rows.repartitionByRange(count_cores(), "_stack", "_row")
-        reader = partial(_read, options=options, usual=usual_shape(layouts))
+        reader = partial(
+            _read, options=options, shape=usual_shape(layouts), bands=usual_bands(layouts)
+        )
         step = partial(_read_objects, stacks=stacks, read=reader, schema=schema)
         return Stream.of(runs.sortWithinPartitions("_stack", "_row")).then(step, schema)
 
@@ -80,9 +85,13 @@ def plan_stacks(
 
 
 def _row_for_row(
-    stacks: Sequence[Stack], listed: StackObjects, catalog: Stream, roles: Roles
+    stacks: Sequence[Stack],
+    listed: StackObjects,
+    catalog: Stream,
+    roles: Roles,
+    options: IngestOptions,
 ) -> Stream:
-    """The catalogue under the stack's ids, if nothing but their order could join the two."""
+    """The catalogue under the stack's ids, if only the order of rows could join the two."""
     path, count = stacks[0].files[0].path, stacks[0].count
     own = listed.rows.select(pa.schema([("id", pa.string())]))
     rows = sum(catalog.scan(["id"]).reduce(lambda batches: sum(map(len, batches))))
@@ -92,25 +101,19 @@ def _row_for_row(
         reason = "the file has ids or positions of its own"
     elif rows != count:
         reason = f"it has {rows:,} rows for {count:,} images"
-    elif _is_shuffled((table := catalog.gather())["id"]):
-        reason = "its ids are row numbers in another order; sort it by them"
     else:
-        note(f"{path} has no ids, so its {count:,} images take the catalogue's rows in order")
+        table = catalog.gather()
+        numbers = image_rows(table, roles, options.id_col, path)
+        how = "in order" if (np.diff(numbers) > 0).all() else "by their row numbers"
+        note(f"{path} has no ids, so its {count:,} images take the catalogue's rows {how}")
         name = unique_names([*table.schema.names, "catalog_id"])[-1]
         theirs = {name: table["id"]} if "id" in roles else {}
-        return Stream.of(with_columns(table, {"id": own.gather()["id"], **theirs}))
+        return Stream.of(with_columns(table, {"id": own.gather()["id"].take(numbers), **theirs}))
     example = next(iter(own.map(lambda batch: batch[:1], own.schema).gather()["id"])).as_py()
     raise InputError(
         f"no id in the catalogue is among those of {path}, such as {example!r}; choose the column "
         f"with --id-col. The rows cannot be taken in order, since {reason}"
     )
-
-
-def _is_shuffled(ids: pa.ChunkedArray) -> bool:
-    """Whether ids count the rows, from 0 or 1, but not in order."""
-    written = ids.to_pylist()
-    counts = ([str(n) for n in range(first, first + len(ids))] for first in (0, 1))
-    return any(written != count and set(written) == set(count) for count in counts)
 
 
 def _sample_layouts(stacks: Sequence[Stack], options: IngestOptions) -> list[Layout]:
@@ -124,13 +127,22 @@ def _sample_layouts(stacks: Sequence[Stack], options: IngestOptions) -> list[Lay
 
 
 def _read(
-    stack: Stack, rows: Rows, options: IngestOptions, usual: tuple[int, ...] | None = None
+    stack: Stack,
+    rows: Rows,
+    options: IngestOptions,
+    shape: tuple[int, ...] | None = None,
+    bands: tuple[str, ...] | None = None,
 ) -> Read:
-    is_done = np.zeros(len(rows), bool)
+    is_done, path = np.zeros(len(rows), bool), stack.files[0].path
     try:
         for places, cutouts in stack.read(rows, options.bands):
             is_done[places] = True
-            yield places, conform(cutouts, options, usual, stack.files[0].path)
+            found = conform(cutouts, options, shape, path)
+            try:
+                found = in_usual_bands(found, bands, path) if isinstance(found, Cutouts) else found
+            except Unusable as fault:
+                found = fault
+            yield places, found
     except Unusable as fault:
         yield np.flatnonzero(~is_done), fault
 

@@ -19,6 +19,7 @@ from lensspark.imaging.classes import labels_of_folders
 from lensspark.imaging.cutouts import Cutouts, Layout, Pixels
 from lensspark.imaging.fitting import fit_to_shape
 from lensspark.imaging.stamps import read_stamp
+from lensspark.imaging.usual_bands import in_usual_bands, usual_bands
 from lensspark.overlap import map_ahead
 from lensspark.spark.ingestion.naming import Stamp, distinct_names
 from lensspark.spark.ingestion.options import IngestOptions
@@ -48,7 +49,7 @@ def plan_stamps(
 ) -> Plan:
     """A row for each stamp and each catalogue row, joined where they share a name."""
     layouts = _sample_layouts(stamps, options)
-    shape, recipes = usual_shape(layouts), options.recipes
+    shape, bands, recipes = usual_shape(layouts), usual_bands(layouts), options.recipes
     pieces = number_pieces([sum(file.size for file in group) for _, group in stamps], piece_bytes)
     names, paths = [name for name, _ in stamps], [group[0].path for _, group in stamps]
     listing: dict[str, object] = {
@@ -80,7 +81,7 @@ def plan_stamps(
     stated = stated_columns(catalog[0].schema, catalog[1]) if catalog else ()
 
     def read(rows: DataFrame, schema: pa.Schema) -> Stream:
-        read_files = partial(_read_files, schema=schema, options=options, shape=shape)
+        read_files = partial(_read_files, schema=schema, options=options, shape=shape, bands=bands)
         return Stream.of(rows.repartition(count_cores())).then(read_files, schema)
 
     return Plan(
@@ -97,7 +98,11 @@ def _sample_layouts(stamps: Sequence[Stamp], options: IngestOptions) -> list[Lay
 
 
 def _read_files(
-    batches: Batches, schema: pa.Schema, options: IngestOptions, shape: tuple[int, ...] | None
+    batches: Batches,
+    schema: pa.Schema,
+    options: IngestOptions,
+    shape: tuple[int, ...] | None,
+    bands: tuple[str, ...] | None,
 ) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         yield pixelless_rows(schema, batch.filter(batch["status"].is_valid()))
@@ -110,6 +115,7 @@ def _read_files(
                 stamp = read_stamp(files, options.request, options.size)
                 fitted, facts[row]["padded"] = fit_to_shape(stamp, shape)
                 check_shape(fitted.layout, shape, files[0].path)
+                fitted = in_usual_bands(fitted, bands, files[0].path)
                 if None in facts[row].values() and (centre := stamp.centre):
                     facts[row]["ra"], facts[row]["dec"] = centre
                 waiting[fitted.layout][row] = fitted.pixels
