@@ -1,10 +1,13 @@
 """Listing once each object that was detected in several images, or in an earlier run."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 
-from lensspark.batches import Lookup, with_columns
+from lensspark.batches import Lookup, is_among, with_columns
 from lensspark.catalog.matching import Positions, sky
+from lensspark.errors import Status
 
 _WING_RADII = 4  # Half-light radii: how far from its centre a galaxy's light is still detected.
 
@@ -26,7 +29,7 @@ def drop_repeats(found: pa.Table, radius: float) -> pa.Table:
 
 
 def _drop_wings(found: pa.Table) -> pa.Table:
-    """A galaxy just beyond an image's edge leaves a peak on that edge."""
+    """Noise can lift a pixel of a faint wing into a peak that lies just inside an image's edge."""
     ra, dec = sky(found)
     tile, snr = found["_tile"].to_numpy(), found["snr"].to_numpy()
     reach = _WING_RADII * found["radius_arcsec"].to_numpy()
@@ -44,7 +47,8 @@ def _drop_wings(found: pa.Table) -> pa.Table:
 
 def keep_known(found: pa.Table, known: pa.Table, radius: float) -> pa.Table:
     """`found`, with the `id`, `ra` and `dec` of any `known` object within `radius` arcseconds."""
-    known = _first_of_each_id(known.drop_null())
+    names = ["id", "ra", "dec"]
+    known = _first_of_each_id(known.select(names).drop_null())
     nearest, apart = Positions.of(known).match(*sky(found), radius)
     namesakes = Lookup(known).find(found)
     nearest, apart = np.where(namesakes < 0, nearest, namesakes), np.where(namesakes < 0, apart, -1)
@@ -52,9 +56,21 @@ def keep_known(found: pa.Table, known: pa.Table, radius: float) -> pa.Table:
     heirs = closest_first[np.unique(nearest[closest_first], return_index=True)[1]]
     rows = np.arange(len(found))
     rows[heirs] = len(found) + nearest[heirs]
-    names = ["id", "ra", "dec"]
     identities = pa.concat_tables([found.select(names), known.select(names)]).take(rows)
     return with_columns(found, {name: identities[name] for name in names})
+
+
+def spare_known(found: pa.Table, known: pa.Table, tiles: Sequence[str]) -> pa.Table:
+    """`found`, less what is cut off here and `known` from an image that is not among `tiles`.
+
+    Its truncated measurements would replace those that belong to the stored pixels. `found` has
+    the known ids, `radius_arcsec`, and `_clear_arcsec`: how far the data reach on all sides.
+    """
+    elsewhere = known.filter(
+        is_among(known["status"], [Status.OK]) & ~is_among(known["file"], tiles)
+    )
+    is_cut_off = found["_clear_arcsec"].to_numpy() < _WING_RADII * found["radius_arcsec"].to_numpy()
+    return found.filter(~is_cut_off | (Lookup(elsewhere).find(found) < 0))
 
 
 def _first_of_each_id(rows: pa.Table) -> pa.Table:

@@ -145,6 +145,25 @@ def test_scattered_bad_pixels_and_a_sliver_of_coverage(unit):
     assert_lists_only(find(image * unit), [(150, 20)])
 
 
+@pytest.mark.parametrize("edge", ["border", "zeros", "slanted NaN"])
+def test_a_galaxy_is_listed_only_if_its_centre_is_inside_the_coverage(edge):
+    image, slope = sky((700, 300)), 0.2 * (edge == "slanted NaN")
+    depths = [-12, -8, -4, -1, 2, 3, 5, 9]
+    places = [(100 + slope * 70 * n - depth, 70 * n) for n, depth in enumerate(depths, 1)]
+    for x, y in places:
+        paint(image, x, y, 3e4, disc(5))
+    y, x = np.indices(image.shape)
+    image[x > 100 + slope * y] = 0 if edge == "zeros" else np.nan
+    assert_lists_only(find(image[:, :101] if edge == "border" else image), places[4:])
+
+
+def test_a_galaxy_with_a_wide_masked_core_is_no_wing():
+    image = sky((300, 300))
+    paint(image, 150, 150, 3e5, disc(12), reach=90)
+    image[np.hypot(*np.mgrid[-150:150, -150:150]) < 12] = np.nan
+    assert_lists_only(find(image), [(150, 150)])
+
+
 def ring(radius, lopsided=0.0):
     def profile(dx, dy):
         turn = np.arctan2(dy, dx)

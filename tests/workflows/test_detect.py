@@ -55,13 +55,29 @@ def test_overlapping_tiles_list_each_galaxy_once_under_a_lasting_id(tmp_path):
     before = read(tmp_path / "cutouts")
     run_ingest(tmp_path / "tiles", **options)
     after = read(tmp_path / "cutouts")
-    assert count_near(places, places_of(after)) == [1] * len(places)
-    # What the first run took for a galaxy on its tile's edge stays, since no row is ever removed.
-    assert after.padded[np.equal(count_near(places_of(after), places), 0)].tolist() == [True]
+    assert count_near(places, places_of(after)) == [1] * len(after)
     assert set(before.id) < set(after.id)
     assert set(after.status) == {"ok"}
     again = run_ingest(tmp_path / "tiles", **options)
     assert (again.changes.added, again.changes.replaced, again.up_to_date) == (0, 0, len(places))
+
+
+def test_a_later_tile_that_cuts_a_galaxy_off_leaves_its_row_alone(tmp_path):
+    image = sky(SHAPE)
+    for x, y in [(203, 50), (303, 150), (397, 250)]:  # By b's edge, b's zeros, and a's edge.
+        paint(image, x, y, 1e4, disc(4))
+    later = image[:, 200:].copy()
+    later[100:200, :100] = 0
+    first = write_part(tmp_path / "a.fits", image[:, :400], MAGZERO=30)
+    second = write_part(tmp_path / "b.fits", later, 200, MAGZERO=30)
+
+    options = {"detect": True, "size": 24, "out": tmp_path / "cutouts"}
+    run_ingest(first, **options)
+    assert run_ingest(first, **options).up_to_date == 3
+    run_ingest(second, **options)
+    after = read(tmp_path / "cutouts").sort_values("dec")
+    assert [file[-6:] for file in after.file] == ["a.fits", "a.fits", "b.fits"]
+    assert after.mag.tolist() == pytest.approx([20] * 3, abs=0.06)
 
 
 def test_magnitudes_need_a_zero_point_and_each_band_has_its_own(tmp_path):

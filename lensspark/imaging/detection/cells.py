@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from lensspark.imaging.cutouts import Floats, Pixels
+from lensspark.imaging.detection.edges import FULL_CLEARANCE
 from lensspark.imaging.detection.objects import Columns, find_objects, take
 from lensspark.imaging.rows import RowReader
 from lensspark.imaging.sky_grid import Doubles, sky_grid
@@ -61,8 +62,8 @@ class CellGrid:
     def search(self, numbers: range) -> Iterator[Columns]:
         """The objects in each of a run of cells, which are numbered from 0, strip by strip.
 
-        They are as from `find_objects`, with `ra`, `dec`, `ra_peak`, `dec_peak` and
-        `radius_arcsec`.
+        They are as from `find_objects`, with `ra`, `dec`, `ra_peak`, `dec_peak`,
+        `radius_arcsec`, and `clear_arcsec`: the clearance, or infinity if no edge was found.
 
         Raises:
             Unusable: If a file cannot be read.
@@ -79,6 +80,8 @@ class CellGrid:
                 x, y = self._unbin(found[f"x{kind}"] + left), self._unbin(found[f"y{kind}"] + top)
                 found[f"ra{kind}"], found[f"dec{kind}"] = grid.to_sky(x, y) if len(x) else (x, y)
             found["radius_arcsec"] = found["radius"] * scale
+            clearance = found["clearance"]
+            found["clear_arcsec"] = np.where(clearance < FULL_CLEARANCE, clearance * scale, np.inf)
             yield take(found, np.isfinite(found["ra"] + found["ra_peak"]))
 
     def _unbin(self, position: Doubles) -> Doubles:

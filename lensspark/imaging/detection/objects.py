@@ -7,6 +7,7 @@ import sep
 from numpy.typing import NDArray
 
 from lensspark.imaging.cutouts import Floats
+from lensspark.imaging.detection.edges import STEPS, measure_clearance, rises_to_edge
 from lensspark.imaging.detection.grouping import CIRCLE, Pieces, Rows, find_cores, lies_on_ring
 from lensspark.imaging.detection.significance import Places, Significance, sample
 from lensspark.imaging.detection.stars import find_stars
@@ -24,8 +25,6 @@ _LIFT_SIGMAS = 30
 _LEVELS = 24
 _MOST_BRANCHES = 1 << 14  # Of one blend. sep numbers them in 16 bits.
 _SPECK_RADIUS = 0.55  # A hot pixel holds half of its light within 0.5 px.
-_CLEARANCES = np.array([3, 6, 12, 24, 48])
-_STEPS = np.array([0, 1, -1, 1j, -1j, 1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j])
 
 
 def find_objects(pixels: Floats, pixel_scale: float, rows: range, columns: range) -> Columns:
@@ -49,13 +48,14 @@ def find_objects(pixels: Floats, pixel_scale: float, rows: range, columns: range
 
     found["x"], found["y"] = _find_centres(image, found)
     found = take(found, _is_in(found["x"], columns) & _is_in(found["y"], rows))
+    found["clearance"] = measure_clearance(image, _places(found, "peak"))
+    found = take(found, ~_is_wing(image, found))
     found |= _measure_light(image, found, np.append(0, cores + 1).astype(np.int32)[numbers])
     found = take(found, found["radius"] > _SPECK_RADIUS)
     found["axis_ratio"] = found["b"] / found["a"]
     found["is_star"] = find_stars(
         image.sharp, *(found[name] for name in ("x", "y", "radius", "axis_ratio", "snr"))
     )
-    found["clearance"] = _measure_clearance(image, _places(found, "peak"))
     return found
 
 
@@ -96,7 +96,7 @@ def _extract(sigmas: Floats) -> tuple[Pieces, NDArray[np.int32]]:
 
 def _climb(sigmas: Floats, places: Places) -> Places:
     """One step from each pixel to the brightest that touches it, if that is brighter."""
-    return np.asarray(places + _STEPS[sample(sigmas, places[:, None] + _STEPS).argmax(1)])
+    return np.asarray(places + STEPS[sample(sigmas, places[:, None] + STEPS).argmax(1)])
 
 
 def _join(pieces: Pieces, cores: Rows) -> Columns:
@@ -150,6 +150,16 @@ def _find_centres(image: Significance, found: Columns) -> tuple[Doubles, Doubles
     return centres.real.clip(0, width - 1), centres.imag.clip(0, height - 1)
 
 
+def _is_wing(image: Significance, found: Columns) -> NDArray[np.bool_]:
+    """Whether each is the outskirts of something beyond the coverage."""
+    peaks = _places(found, "peak")
+    # The rim of a masked core rises to an edge too, but its centre is in the hole.
+    is_rim = sample(image.sigmas, found["x"] + 1j * found["y"]) < found["peak"] / 4
+    is_wing = (found["clearance"] == 0) & ~is_rim
+    is_wing[is_wing] = rises_to_edge(image, peaks[is_wing])
+    return np.asarray(is_wing)
+
+
 def _measure_light(image: Significance, found: Columns, numbers: NDArray[np.int32]) -> Columns:
     """Fluxes in Kron's ellipse, as for SExtractor's MAG_AUTO, and the radius that holds half."""
     alone = {"segmap": numbers, "seg_id": found["number"]}
@@ -168,12 +178,3 @@ def _measure_light(image: Significance, found: Columns, numbers: NDArray[np.int3
         image.sharp, found["x"], found["y"], furthest, 0.5, normflux=total, subpix=1, **alone
     )
     return {"flux": np.column_stack(fluxes), "radius": radius}
-
-
-def _measure_clearance(image: Significance, peaks: Places) -> NDArray[np.intp]:
-    places = peaks[:, None, None] + np.outer(_CLEARANCES, _STEPS)
-    x, y = (np.rint(axis).astype(np.intp) for axis in (places.real, places.imag))
-    height, width = image.sigmas.shape
-    is_inside = (x >= 0) & (x < width) & (y >= 0) & (y < height)
-    has_data = is_inside & ~image.is_missing[:, y * is_inside, x * is_inside].all(0)
-    return np.asarray(np.max(_CLEARANCES * np.cumprod(has_data.all(2), 1), 1))

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from lensspark.catalog.columns import role_fields
 from lensspark.catalog.matching import SAME_OBJECT_ARCSEC, Positions, sky
-from lensspark.catalog.repeats import drop_repeats, keep_known
+from lensspark.catalog.repeats import drop_repeats, keep_known, spare_known
 from lensspark.catalog.roles import Roles
 from lensspark.catalog.storable import legal_name
 from lensspark.catalog.values import position_ids
@@ -31,7 +31,14 @@ from lensspark.storage.schemas import assemble, cutout_columns
 ROLES: Roles = {"id": "id", "ra": "ra", "dec": "dec"}
 
 _MEASURES = ["mag", "flux", "radius_arcsec", "axis_ratio", "snr"]
-_ORIGIN = pa.schema({"_tile": pa.int32(), "_clearance": pa.int8(), "_fault": pa.string()})
+_ORIGIN = pa.schema(
+    {
+        "_tile": pa.int32(),
+        "_clearance": pa.int8(),
+        "_clear_arcsec": pa.float32(),
+        "_fault": pa.string(),
+    }
+)
 _EFFORT = 16
 
 
@@ -52,9 +59,10 @@ def detect_objects(
     found = found.filter(~np.isin(found["_tile"], list(damaged)))
 
     radius = max(SAME_OBJECT_ARCSEC, 2 * max(tile.pixel_scale for tile in tiles))
-    found = drop_repeats(found, radius)
-    found = keep_known(found, _stored_near(tiles, options.table), radius)
+    known = _stored_near(tiles, options.table)
+    found = keep_known(drop_repeats(found, radius), known, radius)
     sound = [tile for number, tile in enumerate(tiles) if number not in damaged]
+    found = spare_known(found, known, [tile.name for tile in sound])
     return (
         Stream.of(found.select(schema.names)),
         sound,
@@ -118,13 +126,14 @@ def _catalogue_rows(found: Columns, tile: Tile) -> pa.RecordBatch:
         **{name: magnitudes[:, band] for name, band in _magnitude_names(tile).items()},
         "flux": flux[:, 0],
         "_clearance": found["clearance"],
+        "_clear_arcsec": found["clear_arcsec"],
     }
     return pa.record_batch({n: pa.array(each, from_pandas=True) for n, each in columns.items()})
 
 
 def _stored_near(tiles: list[Tile], out: str) -> pa.Table:
     """The objects that the table `out` already holds on or around these tiles."""
-    schema = cutout_columns(*ROLES)
+    schema = cutout_columns(*ROLES, "status", "file")
     stored = find_table(locate(out), schema.names) if out else None
     if stored is None:
         return schema.empty_table()
