@@ -15,6 +15,7 @@ from lensspark.files.streams import RANGES_IN_FLIGHT
 from lensspark.imaging.cutouts import Pixels
 from lensspark.imaging.fits import FitsImage
 from lensspark.imaging.hdus import open_fits_bytes, read_hdus
+from lensspark.imaging.missing.dither import read_rows
 from lensspark.imaging.photometry import Softening
 from lensspark.imaging.reading import reading
 from lensspark.overlap import map_ahead
@@ -106,7 +107,7 @@ class RowReader(ExitStack):
         if plane.offset is None:
             hdu = self._compressed_hdu(plane)
             index = tuple(map(int, np.unravel_index(plane.index, hdu.shape[:-2])))
-            yield from (hdu.section[(*index, slice(rows.start, rows.stop))] for rows in strips)
+            yield from (read_rows(hdu, index, rows) for rows in strips)
             return
         row_bytes = plane.width * plane.dtype.itemsize
         spans = [(plane.offset + rows.start * row_bytes, len(rows) * row_bytes) for rows in strips]
