@@ -4,7 +4,7 @@ import heapq
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from operator import attrgetter
 from typing import IO
@@ -14,9 +14,11 @@ from astropy.io import fits
 from lensspark.errors import InputError, Unusable
 from lensspark.files import File
 from lensspark.imaging.bands import COMMON_BANDS, band_key, stem
+from lensspark.imaging.fits import fits_images
 from lensspark.imaging.hdus import open_fits_bytes
 from lensspark.imaging.kinds import PICTURE_SUFFIXES
 from lensspark.imaging.pictures import Picture, read_npy_header
+from lensspark.imaging.placed import SAMPLED_EXTENSIONS, show_several_places
 from lensspark.imaging.reading import reading
 from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.science import is_auxiliary
@@ -35,6 +37,7 @@ class Glance:
 
     Attributes:
         is_cube: Whether its header names its planes, or gives their axis a meaning.
+        has_several_places: Whether further extensions show other parts of the sky.
     """
 
     file: File
@@ -44,6 +47,7 @@ class Glance:
     is_cube: bool = False
     pixel_scale: float | None = None
     extension: str = ""
+    has_several_places: bool = False
 
     @property
     def sides(self) -> list[int]:
@@ -51,6 +55,8 @@ class Glance:
         return sorted(self.shape)[-2:]
 
     def is_stack(self, request: ImageRequest) -> bool:
+        if self.has_several_places and not request.science:
+            return True
         # Radio images, for one, have axes of length 1 to spare.
         shape = self.shape[1:] if self.is_fits and self.shape[:1] == (1,) else self.shape
         is_one_band = band_key(self.extension) in COMMON_BANDS
@@ -101,8 +107,17 @@ def glance(file: File) -> Glance | None:
             with file.open(_READ_AHEAD) as stream:
                 return Glance(file, Picture(stream).shape[1:])
         with open_fits_bytes(file, _READ_AHEAD) as stream:
-            return _first_image(file, stream)
+            first = _first_image(file, stream)
+            if first and first.has_wcs and not first.is_mosaic(None):
+                return replace(first, has_several_places=_has_several_places(file, stream))
+            return first
     return None
+
+
+def _has_several_places(file: File, stream: IO[bytes]) -> bool:
+    with suppress(Unusable), reading(file):
+        return show_several_places([*islice(fits_images(file, stream), SAMPLED_EXTENSIONS)])
+    return False
 
 
 def _first_image(file: File, stream: IO[bytes]) -> Glance | None:

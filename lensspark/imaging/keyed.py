@@ -34,7 +34,7 @@ def stack_keyed(arrays: dict[str, Array]) -> dict[str, Array]:
         name: Array(
             (len(keys), *parts[0].shape),
             parts[0].dtype,
-            partial(_read, parts),
+            partial(read_parts, parts),
             attributes=cache(partial(_shared, parts)),
         )
         for name, parts in columns.items()
@@ -54,5 +54,6 @@ def _shared(parts: Sequence[Array]) -> Attributes:
     ]
 
 
-def _read(parts: Sequence[Array], start: int, stop: int) -> Pixels:
+def read_parts(parts: Sequence[Array], start: int, stop: int) -> Pixels:
+    """Some of `parts`, each whole, under a new first axis."""
     return np.stack([part.whole() for part in parts[start:stop]])

@@ -25,6 +25,7 @@ from lensspark.imaging.containers import Array, open_arrays
 from lensspark.imaging.cutouts import Cutouts, Layout, Pixels
 from lensspark.imaging.described import describe_pixels, with_mask
 from lensspark.imaging.keyed import stack_keyed
+from lensspark.imaging.placed import stack_placed
 from lensspark.imaging.reading import reading
 from lensspark.imaging.siblings import as_column, name_siblings
 from lensspark.imaging.stack_axes import (
@@ -247,7 +248,8 @@ def _open_all(sources: Mapping[str, File], closing: ExitStack) -> dict[str, Arra
     arrays: dict[str, Array] = {}
     for key, file in sources.items():
         with reading(file):
-            opened = stack_keyed(closing.enter_context(open_arrays(file)))
+            opened = closing.enter_context(open_arrays(file))
+            opened = stack_placed(opened, file.path) or stack_keyed(opened)
         if key:
             main = next(iter(image_arrays(opened)), "")
             opened = {key if n == main else f"{key}/{n}": array for n, array in opened.items()}

@@ -82,7 +82,10 @@ def make_plan(
         )
     opened = None if catalog is None else open_catalog(catalog, options.columns)
     sample = [] if options.match == "position" else glance_at_some(with_suffix(files, SUFFIXES))
-    if are_stacks(files, sample, options):
+    is_cut = opened and _has_positions(opened[1]) and options.for_tiles().size
+    # Extensions that show several places may be a camera's chips.
+    are_chips = is_cut and any(each.has_several_places for each in sample)
+    if not are_chips and are_stacks(files, sample, options):
         # With the whole catalogue, since a column that is not kept may number the images.
         plan = plan_stacks(*open_stacks(files, options), opened, options, piece_bytes)
         return keep_columns(plan, opened, options)
