@@ -10,7 +10,14 @@ import pyarrow.compute as pc
 
 from lensspark.batches import resized
 from lensspark.catalog.clashes import Origin, disagreements, namesakes
-from lensspark.catalog.columns import file_roles, other_columns, read_roles, role_fields
+from lensspark.catalog.columns import (
+    RANGE_INDEX,
+    file_roles,
+    has_ids_from_index,
+    other_columns,
+    read_roles,
+    role_fields,
+)
 from lensspark.catalog.cuts import Mask, Sieve
 from lensspark.catalog.formats.opening import naming, open_table, suffixes_for
 from lensspark.catalog.formats.parquet import RowGroups
@@ -101,6 +108,7 @@ class Catalog:
         all_roles: dict[str, str] = {}
         fields: dict[str, pa.Field] = {}
         origins = defaultdict(list)
+        remarks = {}
         parts = []
         for file, (schema, pieces), roles in _open_tables(sources, given):
             roles = {role: name for role, name in roles.items() if role in (only_roles or roles)}
@@ -117,9 +125,11 @@ class Catalog:
                     origins[name.lower()].append(Origin(file.path, names[place], name, unit))
             parts += [Part(piece, roles, places) for piece in pieces]
             all_roles = roles | all_roles
+            if has_ids_from_index(schema, roles):
+                remarks[RANGE_INDEX] = roles["id"]
         kept = [field.with_type(storable_type(field.type)) for field in fields.values()]
         standard = pa.schema(role_fields(all_roles) + kept)
-        remarks = namesakes(origins, standard.names)
+        remarks |= namesakes(origins, standard.names)
         return cls(all_roles, standard.with_metadata(remarks), parts, dict(disagreements(origins)))
 
     def read(

@@ -20,6 +20,8 @@ from lensspark.errors import InputError
 
 # In a schema's metadata: the file holds several tables of these columns.
 SEVERAL_TABLES = b"several_tables"
+# In a field's metadata: it is made from pandas' note of an index. In a catalogue's: so are its ids.
+RANGE_INDEX = b"range_index"
 _TYPES = {
     "id": pa.string(),
     "ra": pa.float64(),
@@ -36,12 +38,20 @@ def file_roles(schema: pa.Schema, origin: str, given: Given, files: int = 1) -> 
     """`find_roles` for one of a catalogue's `files`. Refuses one that names no objects."""
     is_one_of_several = files > 1 or SEVERAL_TABLES in (schema.metadata or {})
     roles = find_roles(schema.names, origin, given, is_one_of_several)
+    if not given.get("id") and has_ids_from_index(schema, roles):  # A true column comes first.
+        names = [name for name in schema.names if name != roles["id"]]
+        if other := find_roles(names, origin, given, is_one_of_several).get("id"):
+            roles["id"] = other
     if not (roles.keys() & {"id", "score", "label"} or roles.keys() >= {"ra", "dec"}):
         raise InputError(
             f"{origin} has no column of ids or positions among {str(schema.names[:12])[:300]}; it "
             f"needs a header. If that is it, give --id-col, or {ask_for_positions(schema.names)}"
         )
     return roles
+
+
+def has_ids_from_index(schema: pa.Schema, roles: Roles) -> bool:
+    return any(f.name == roles.get("id") and RANGE_INDEX in (f.metadata or {}) for f in schema)
 
 
 def role_fields(roles: Roles) -> list[pa.Field]:

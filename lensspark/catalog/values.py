@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from lensspark.errors import InputError
 
 NUMBER = r"^[+-]?((\d+\.?\d*|\.\d+)([eE][+-]?\d+)?|(?i:inf|infinity))$"
+POSITION_ID = r"^J\d{3}\.\d{6}[+-]\d\d\.\d{6}$"
 _MISSING = ["", "-", "--", "---", "...", "na", "n/a", "#n/a", "nan", "null", "none", r"\n"]
 _LABELS = {
     **dict.fromkeys(["1", "true", "t", "yes", "y", "lens", "a", "b"], 1),

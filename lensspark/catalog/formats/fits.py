@@ -1,5 +1,6 @@
 """FITS tables, in ranges of rows."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,11 +12,13 @@ from numpy.typing import NDArray
 from lensspark.catalog.columns import SEVERAL_TABLES
 from lensspark.catalog.formats.arrays import quietly, to_arrow
 from lensspark.catalog.formats.table import HEAD_BYTES, PART_ROWS, Table, open_unzipped
+from lensspark.catalog.formats.units import ASTROPY_YAML
 from lensspark.catalog.roles import Given, count_roles
 from lensspark.errors import InputError
 from lensspark.files import File
 
 _BATCH_BYTES = 32 * 2**20
+_SERIALIZED = re.compile(r"(?s)--BEGIN-(ASTROPY-SERIALIZED-COLUMNS--)\n(.*)\n--END-\1")
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,15 @@ def open_fits(file: File, given: Given) -> Table:
         rows, has_heap = range(header["NAXIS2"]), header.get("PCOUNT", 0) > 0
         step = len(rows) + 1 if has_heap or file.is_sequential else PART_ROWS
         pieces += [RowRange(file, offset, rows[start : start + step]) for start in rows[::step]]
-    return _schema(alike[0][0]).with_metadata({SEVERAL_TABLES: ""} if alike[1:] else {}), pieces
+    remarks = _astropy_yaml(alike[0][0]) | ({SEVERAL_TABLES: ""} if alike[1:] else {})
+    return _schema(alike[0][0]).with_metadata(remarks), pieces
+
+
+def _astropy_yaml(header: Any) -> dict[bytes, str]:
+    """As Parquet holds it. astropy folds it into comments of 70 characters and a backslash."""
+    comments = "\n".join(header.get("COMMENT", ()))
+    found = _SERIALIZED.search(re.sub(r"(?m)^(.{70})\\\n", r"\1", comments))
+    return {ASTROPY_YAML: found[2]} if found and "SkyCoord" in found[2] else {}
 
 
 def _schema(header: Any) -> pa.Schema:

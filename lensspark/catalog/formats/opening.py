@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from lensspark.catalog.formats.archives import find_archive_reader
 from lensspark.catalog.formats.fits import open_fits
+from lensspark.catalog.formats.frames import with_icrs
 from lensspark.catalog.formats.masks import with_masks
 from lensspark.catalog.formats.parquet import open_parquet
 from lensspark.catalog.formats.table import Opener, Table, open_unzipped, read_head
@@ -54,7 +55,7 @@ def suffixes_for(sources: Sequence[str]) -> tuple[str, ...]:
 
 def open_table(file: File, given: Given) -> Table:
     with naming(file):
-        return with_masks(find_opener(file)(file, given))
+        return with_icrs(with_masks(find_opener(file)(file, given)))
 
 
 def find_opener(file: File) -> Opener:

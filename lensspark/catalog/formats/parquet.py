@@ -10,7 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from lensspark.catalog.columns import RANGE_INDEX
 from lensspark.catalog.cuts import Test
+from lensspark.catalog.formats.range_index import IndexedRows, find_range_index
 from lensspark.catalog.formats.table import BATCH_ROWS, PART_ROWS, Table, batch_rows
 from lensspark.catalog.formats.units import with_unit, with_units
 from lensspark.catalog.roles import Given
@@ -37,6 +39,10 @@ class RowGroups:
 
     def divided(self, shares: int) -> list[Self]:
         return [replace(self, share=share, shares=shares) for share in range(shares)]
+
+    def groups(self, count: int) -> range:
+        """Its own among the file's `count` row groups."""
+        return range(*(count * n // self.shares for n in (self.share, self.share + 1)))
 
     def read(self, columns: Sequence[int]) -> Iterator[pa.RecordBatch]:
         with self._open() as (parquet, groups):
@@ -71,8 +77,7 @@ class RowGroups:
     def _open(self) -> Iterator[tuple[pq.ParquetFile, range]]:
         with self.file.open(read_ahead=0) as stream:
             parquet = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
-            count = parquet.num_row_groups
-            yield parquet, range(*(count * n // self.shares for n in (self.share, self.share + 1)))
+            yield parquet, self.groups(parquet.num_row_groups)
 
     def _batches(
         self, parquet: pq.ParquetFile, groups: Sequence[int], columns: Sequence[int], size: int
@@ -94,7 +99,17 @@ class RowGroups:
 
 def open_parquet(file: File, given: Given) -> Table:
     schema, whole, footer = read_footer(file)
-    return schema, whole.divided(min(footer.num_row_groups, -(-footer.num_rows // PART_ROWS)))
+    count = footer.num_row_groups
+    pieces = whole.divided(min(count, -(-footer.num_rows // PART_ROWS)))
+    if not (found := find_range_index(schema, footer.num_rows)):
+        return schema, pieces
+    name, index = found
+    starts = np.cumsum([0, *(footer.row_group(group).num_rows for group in range(count))])
+    indexed = [
+        IndexedRows(piece, name, len(schema), index[starts[piece.groups(count).start] :])
+        for piece in pieces
+    ]
+    return schema.append(pa.field(name, pa.int64(), metadata={RANGE_INDEX: ""})), indexed
 
 
 def read_footer(file: File) -> tuple[pa.Schema, RowGroups, pq.FileMetaData]:

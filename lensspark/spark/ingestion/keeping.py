@@ -5,16 +5,22 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from lensspark.batches import Batches
 from lensspark.catalog.clashes import refuse_namesakes
+from lensspark.catalog.columns import RANGE_INDEX
 from lensspark.catalog.roles import Roles
 from lensspark.catalog.storable import legal_name
+from lensspark.catalog.values import POSITION_ID
 from lensspark.errors import InputError
 from lensspark.settings import suggest
 from lensspark.spark.ingestion.counters import COUNTERS
 from lensspark.spark.ingestion.options import IngestOptions
 from lensspark.spark.ingestion.plan import Plan, as_conditions, columns_named
+from lensspark.spark.locations import locate
 from lensspark.spark.stream import Stream
+from lensspark.spark.tables import find_table
 from lensspark.storage.schemas import CUTOUTS
 
 # A mock's lineage keeps its galaxy out of both halves of a split.
@@ -25,6 +31,8 @@ def narrow_catalog(catalog: Stream, roles: Roles, options: IngestOptions) -> tup
     """`catalog` without the columns that are neither to be stored nor named in a condition."""
     conditions = [*as_conditions(options.cuts), *as_conditions(options.where)]
     refuse_namesakes(catalog.schema, conditions, options.keep_cols or ())
+    if (index := (catalog.schema.metadata or {}).get(RANGE_INDEX)) and not options.id_col:
+        _refuse_ids_from_positions(options.table, index.decode())
     unkept = _unkept(catalog.schema, roles, options)
     unread = _unneeded(unkept) - columns_named(catalog.schema, *conditions)
     return (catalog.scan(set(catalog.schema.names) - unread) if unread else catalog), roles
@@ -41,6 +49,20 @@ def keep_columns(plan: Plan, catalog: tuple[Stream, Roles] | None, options: Inge
         schema=pa.schema([field for field in plan.schema if field.name not in unkept]),
         stated=set(plan.stated) - unkept,
     )
+
+
+def _refuse_ids_from_positions(out: str, index: str) -> None:
+    """A table made without the catalogue's pandas `index` would get each object a second time."""
+
+    def has_any(batches: Batches) -> bool:
+        return any(pc.match_substring_regex(rows["id"], POSITION_ID).true_count for rows in batches)
+
+    stored = find_table(locate(out)) if out else None
+    if stored and any(stored.stream(pa.schema([CUTOUTS.field("id")])).reduce(has_any)):
+        raise InputError(
+            f"{stored} names objects by their positions, and the catalogue by its index {index!r}; "
+            f"give --id-col ra,dec if they are the same objects, or else --id-col {index}"
+        )
 
 
 def _unneeded(unkept: set[str]) -> set[str]:
