@@ -1,13 +1,15 @@
 """A batch of cutouts, and the description that its pixels share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeAlias
+from typing import Any, Self, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Pixels: TypeAlias = NDArray[Any]
 Floats: TypeAlias = NDArray[np.float32]
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,12 @@ class Cutouts:
     def take(self, rows: slice | NDArray[Any]) -> Self:
         """Some of them."""
         return replace(self, pixels=self.pixels[rows])
+
+
+def if_all_known(values: Sequence[_Value | None]) -> tuple[_Value, ...] | None:
+    """A layout states a fact for every band, or for none."""
+    known = tuple(value for value in values if value is not None)
+    return known if len(known) == len(values) else None
 
 
 def crop_centre(pixels: Pixels, size: int) -> Pixels:

@@ -50,18 +50,23 @@ def without_rivals(
     Raises:
         Unusable: If several may be the science image of a band that is wanted.
     """
-    keys = {band_key(band) for band in bands or ()}
-    if len(images) == 1 or any(map(str.isdigit, keys)):
+    if len(images) == 1 or any(map(str.isdigit, bands or ())):
         return list(images)
-    if keys and keys <= {band_key(image.extension) for image in images}:
-        images = [image for image in images if band_key(image.extension) in keys]
-        rivals = _grouped(images, [band_key(image.extension) for image in images])
+    if named := named_extensions(images, bands):
+        rivals = _grouped(named, [band_key(image.extension) for image in named])
     else:
         rivals = _grouped(images, [image.bands for image in images])
         # With no bands asked, an image that names none could be any of them.
-        if not keys and not all(image.bands for image in images):
+        if not bands and not all(image.bands for image in images):
             rivals = [list(images)]
     return list(_winners(file, rivals, bands))
+
+
+def named_extensions(images: Sequence[FitsImage], bands: tuple[str, ...] | None) -> list[FitsImage]:
+    """The images whose extensions `bands` name; none, unless it names only extensions."""
+    keys = {band_key(band) for band in bands or ()}
+    named = [image for image in images if band_key(image.extension) in keys]
+    return named if keys == {band_key(image.extension) for image in named} else []
 
 
 def _grouped(images: Sequence[FitsImage], keys: Sequence[object]) -> list[list[FitsImage]]:

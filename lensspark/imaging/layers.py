@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from lensspark.errors import Status, Unusable
 from lensspark.files import STREAMING_BYTES, File
-from lensspark.imaging.bands import band_in_name, band_key, ends_in_another_band
-from lensspark.imaging.extensions import science_images, without_rivals
+from lensspark.imaging.bands import band_in_name, ends_in_another_band
+from lensspark.imaging.extensions import named_extensions, science_images, without_rivals
 from lensspark.imaging.fits import FitsImage
 from lensspark.imaging.hdus import open_fits_bytes
 from lensspark.imaging.planes import choose_planes, holds_band
@@ -66,11 +66,9 @@ def read_layers(file: File, request: ImageRequest) -> list[Layer]:
 
 def _by_place(images: list[FitsImage], bands: tuple[str, ...] | None) -> list[list[FitsImage]]:
     """The images with each WCS. Those with none go with the first, unless they are its rivals."""
-    keys = {band_key(band) for band in bands or ()}
-    if any(map(str.isdigit, keys)):
+    if any(map(str.isdigit, bands or ())):
         return [images]
-    if keys and keys <= {band_key(image.extension) for image in images}:
-        images = [image for image in images if band_key(image.extension) in keys]
+    images = named_extensions(images, bands) or images
     places: dict[object, list[FitsImage]] = defaultdict(list)
     for image in images:
         if image.pixel_scale:
@@ -114,10 +112,9 @@ def _wanted(
         return held
     if any(image.bands for image in images):
         return None
-    named = band_in_name(file, bands)
     if images[0].shape[0] > 1:
         return bands
-    if named:
+    if named := band_in_name(file, bands):
         return (named,)
     return None if all(ends_in_another_band(file, band) for band in bands) else bands
 

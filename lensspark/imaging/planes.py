@@ -7,7 +7,7 @@ from typing import Generic, Protocol, TypeVar
 from lensspark.errors import Status, Unusable
 from lensspark.files import File
 from lensspark.imaging.bands import band_in_name, band_key, ends_in_another_band, plain_band
-from lensspark.imaging.cutouts import Layout, Pixels
+from lensspark.imaging.cutouts import Layout, Pixels, if_all_known
 from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.science import has_word
 
@@ -73,7 +73,6 @@ def layout_of(
 ) -> Layout:
     """The layout of `planes` stacked at `shape` (y, x)."""
     bands = [plane.band for plane in planes]
-    zero_points = [request.zero_point_of(plane.band, plane.image.zero_point) for plane in planes]
     return Layout(
         shape=(len(planes), *shape),
         dtype=dtype,
@@ -81,16 +80,8 @@ def layout_of(
         pixel_scale=next(
             filter(None, (plane.image.pixel_scale for plane in planes)), request.pixel_scale
         ),
-        zero_point=if_all_known(zero_points),
+        zero_point=request.zero_points(bands, [plane.image.zero_point for plane in planes]),
     )
-
-
-_Value = TypeVar("_Value")
-
-
-def if_all_known(values: Sequence[_Value | None]) -> tuple[_Value, ...] | None:
-    known = tuple(value for value in values if value is not None)
-    return known if len(known) == len(values) else None
 
 
 def _check_depth(file: File, depth: int, bands: tuple[str, ...]) -> None:

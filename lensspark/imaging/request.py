@@ -1,10 +1,10 @@
 """What a user asks of her images, and what she states where their headers do not."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from lensspark.imaging.bands import band_key, plain_band
-from lensspark.imaging.cutouts import Layout
+from lensspark.imaging.cutouts import Layout, if_all_known
 
 
 @dataclass(frozen=True)
@@ -25,21 +25,24 @@ class ImageRequest:
     zero_point: float | Mapping[str, float] | None = None
     usual_zero_points: float | Mapping[str, float] | None = None
 
-    def zero_point_of(self, band: str | None, stated: float | None) -> float | None:
-        """That of one band, whose file states `stated`."""
-        given, usual = (_of_band(each, band) for each in (self.zero_point, self.usual_zero_points))
-        return next((value for value in (given, stated, usual) if value is not None), None)
+    def zero_points(
+        self, bands: Sequence[str | None], stated: Sequence[float | None]
+    ) -> tuple[float, ...] | None:
+        """Those of `bands`, whose files state `stated`; None unless all are known."""
+        return if_all_known(list(map(self._zero_point, bands, stated)))
 
     def calibrate(self, layout: Layout) -> Layout:
         """`layout`, with the pixel scale and the zero points that this request gives it."""
         unknown = (None,) * layout.shape[0]
-        found = map(self.zero_point_of, layout.bands or unknown, layout.zero_point or unknown)
-        known = tuple(value for value in found if value is not None)
         return replace(
             layout,
             pixel_scale=layout.pixel_scale or self.pixel_scale,
-            zero_point=known if len(known) == len(unknown) else None,
+            zero_point=self.zero_points(layout.bands or unknown, layout.zero_point or unknown),
         )
+
+    def _zero_point(self, band: str | None, stated: float | None) -> float | None:
+        given, usual = (_of_band(each, band) for each in (self.zero_point, self.usual_zero_points))
+        return next((value for value in (given, stated, usual) if value is not None), None)
 
 
 def _of_band(values: float | Mapping[str, float] | None, band: str | None) -> float | None:

@@ -62,13 +62,13 @@ def find_tiles(files: Sequence[File], request: ImageRequest, mapper: Mapper = ma
             layers += read
     grids = [_Grid(each, request) for each in group_by_grid(layers)]
     doubts = _Doubts(grids, damaged)
-    complete = [grid for grid in grids if not grid.missing]
-    sound = [grid for grid in complete if not doubts.about(grid)]
+    doubted = {grid: doubts.about(grid) for grid in grids if not grid.missing}
+    sound = [grid for grid, doubt in doubted.items() if not doubt]
     if not request.bands:
         _check_same_bands(sound)
     for grid in _without_copies(sound, request):
         found.add(grid)
-    found.skipped += filter(None, map(doubts.about, complete))
+    found.skipped += filter(None, doubted.values())
     found.skipped += _lacking_bands([grid for grid in grids if grid.missing], sound)
     offered = {layer.plane.file for grid in sound for layer in grid.layers}
     losers = offered.difference(*(tile.files for tile in found.tiles))

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lensspark.files import File
-from lensspark.imaging.cutouts import Layout
+from lensspark.imaging.cutouts import Layout, if_all_known
 from lensspark.imaging.layers import Layer
-from lensspark.imaging.planes import if_all_known
 from lensspark.imaging.request import ImageRequest
 from lensspark.imaging.rows import StoredPlane
 from lensspark.imaging.sky_grid import Doubles
@@ -43,14 +42,13 @@ class Tile:
     ) -> Self:
         """The tile whose `bands` are these layers of one grid."""
         first, planes = layers[0], tuple(layer.plane for layer in layers)
-        stated = (layer.zero_point for layer in layers)
         layout = Layout(
             shape=(len(layers), *first.shape),
             # Padding is NaN, so integers become the smallest float that holds them.
             dtype=np.result_type(np.float32, *(plane.dtype for plane in planes)).name,
             bands=if_all_known(bands),
             pixel_scale=first.pixel_scale,
-            zero_point=if_all_known(list(map(request.zero_point_of, bands, stated))),
+            zero_point=request.zero_points(bands, [layer.zero_point for layer in layers]),
         )
         ball = first.footprint.centre, first.footprint.radius
         return cls(first.name, layout, first.pixel_scale, planes, first.wcs, *ball)

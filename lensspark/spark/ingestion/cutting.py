@@ -51,9 +51,9 @@ class _Cutter:
         shares = np.zeros(len(objects), np.float32)
         for rows, cutouts in self._read(objects):
             if isinstance(cutouts, Cutouts) and (rivalled := has_rival[rows]).any():
-                shares[rows[rivalled]] = bad_share(_some(cutouts, rivalled))
+                shares[rows[rivalled]] = bad_share(cutouts.take(rivalled))
                 if not (is_final := shares[rows] == 0).all():
-                    rows, cutouts = rows[is_final], _some(cutouts, is_final)
+                    rows, cutouts = rows[is_final], cutouts.take(is_final)
             if len(rows):
                 yield from cutout_rows(self._schema, objects.take(rows), cutouts)
         if shares.any():
@@ -109,10 +109,6 @@ def _stored_share(objects: pa.RecordBatch) -> Floats:
     if STORED.name not in objects.schema.names:
         return np.full(len(objects), np.nan, np.float32)
     return np.asarray(pc.struct_field(objects[STORED.name], "bad_pixels"), np.float32)
-
-
-def _some(cutouts: Cutouts, is_kept: NDArray[np.bool_]) -> Cutouts:
-    return Cutouts(cutouts.pixels[is_kept], cutouts.layout)
 
 
 def _tail(path: str) -> str:

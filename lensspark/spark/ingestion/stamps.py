@@ -53,7 +53,7 @@ def plan_stamps(
     pieces = number_pieces([sum(file.size for file in group) for _, group in stamps], piece_bytes)
     names, paths = [name for name, _ in stamps], [group[0].path for _, group in stamps]
     listing: dict[str, object] = {
-        "id": names if catalog else distinct_names(names, paths, recipes.table),
+        "id": names if catalog else distinct_names(names, paths, options.table),
         "file": paths,
         "_files": [pickle.dumps(group) for _, group in stamps],
         "recipe": [recipes.of(group[0].path, group) for _, group in stamps],
